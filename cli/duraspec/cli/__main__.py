@@ -1,0 +1,3 @@
+from duraspec.cli import main
+
+main()

@@ -1,0 +1,21 @@
+"""Worlds: for each machine, what may happen next, and the properties of its histories."""
+
+from duraspec.worlds._catalog import explorations_of, world_of
+from duraspec.worlds._data import Pick, around
+from duraspec.worlds._properties import DeadEnd, Fairness, Law, Liveness, Property, Step
+from duraspec.worlds._world import FunctionCall, World
+
+__all__ = [
+    "DeadEnd",
+    "Fairness",
+    "FunctionCall",
+    "Law",
+    "Liveness",
+    "Pick",
+    "Property",
+    "Step",
+    "World",
+    "around",
+    "explorations_of",
+    "world_of",
+]

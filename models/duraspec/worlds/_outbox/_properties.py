@@ -1,0 +1,206 @@
+"""What must hold of a delivery's history."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from duraspec import outbox
+from duraspec.core import Json, Malformed
+from duraspec.outbox import Delivery, Leased, State, UnknownOutcomePolicy
+from duraspec.wire import codec
+from duraspec.worlds._outbox._history import History
+from duraspec.worlds._properties import Fairness, Liveness, Property, Step
+
+OutboxStep: TypeAlias = Step[Delivery, outbox.Command, History]
+OutboxProperty: TypeAlias = Property[Delivery, outbox.Command, History]
+OutboxFairness: TypeAlias = Fairness[Delivery, outbox.Command, History]
+Rule: TypeAlias = Callable[[Delivery, OutboxStep, Delivery], bool]
+
+_BY_OPERATOR = (outbox.OperatorRetry, outbox.OperatorDeadLetter, outbox.OperatorSkip)
+_BY_HOLDER = (outbox.Begin, outbox.Heartbeat, outbox.Settle)
+SECRETS = frozenset({"credential_ref", "attempt_token", "abandoned_attempt_token", "payload"})
+NOT_IN_EVENTS = SECRETS | {"destination_ref", "evidence", "failure", "last_failure"}
+
+
+def _of_changes(name: str, statement: str, rule: Rule) -> OutboxProperty:
+    """A property of the accepted commands on a record that exists."""
+
+    def holds(step: OutboxStep) -> bool:
+        if not step.accepted or step.before is None or step.after is None:
+            return True
+        return rule(step.before, step, step.after)
+
+    return Property(name, statement, holds)
+
+
+def _generation_steps(before: Delivery, _step: OutboxStep, after: Delivery) -> bool:
+    return after.generation == before.generation + 1
+
+
+def _identity_fixed(before: Delivery, step: OutboxStep, after: Delivery) -> bool:
+    may_rise = isinstance(step.command, outbox.OperatorRetry)
+    return after.terms == before.terms and (may_rise or after.max_attempts == before.max_attempts)
+
+
+def _attempts_counted(before: Delivery, step: OutboxStep, after: Delivery) -> bool:
+    return (
+        after.attempt == step.ghost.claims
+        and after.retry_count >= before.retry_count
+        and after.max_attempts >= before.max_attempts
+    )
+
+
+def _fenced(before: Delivery, step: OutboxStep, _after: Delivery) -> bool:
+    if not isinstance(step.command, _BY_HOLDER):
+        return True
+    return (
+        isinstance(before.stage, Leased)
+        and step.command.attempt_token == step.ghost_before.token
+        and step.command.now < before.stage.lease.attempt_deadline_at
+    )
+
+
+def _deadline_fixed(before: Delivery, _step: OutboxStep, after: Delivery) -> bool:
+    if not isinstance(after.stage, Leased):
+        return True
+    deadline = after.stage.lease.attempt_deadline_at
+    kept = (
+        not isinstance(before.stage, Leased) or before.stage.lease.attempt_deadline_at == deadline
+    )
+    return kept and after.stage.lease.visibility_expires_at <= deadline
+
+
+def _send_after_begin(before: Delivery, step: OutboxStep, after: Delivery) -> bool:
+    answered = after.state in (State.ACKNOWLEDGED, State.REJECTED, State.UNKNOWN_OUTCOME)
+    return not (answered and isinstance(before.stage, Leased)) or step.ghost_before.begun
+
+
+def _no_blind_retry(before: Delivery, step: OutboxStep, _after: Delivery) -> bool:
+    allowed = before.label.unknown_outcome_policy is UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY
+    return allowed or not (isinstance(step.command, outbox.Begin) and step.ghost_before.lost)
+
+
+def _no_send_after_cancel(_before: Delivery, step: OutboxStep, _after: Delivery) -> bool:
+    return not (isinstance(step.command, outbox.Begin) and step.ghost_before.cancelled)
+
+
+def _ack_wins(_before: Delivery, step: OutboxStep, after: Delivery) -> bool:
+    match step.command:
+        case outbox.Settle(outcome=outbox.Acknowledged(evidence)):
+            readable = evidence is None or evidence.size <= 65_536
+            return not readable or after.state is State.ACKNOWLEDGED
+    return True
+
+
+def _terminal_stable(before: Delivery, step: OutboxStep, _after: Delivery) -> bool:
+    if before.state in (State.ACKNOWLEDGED, State.CANCELLED):
+        return False
+    return not isinstance(before.stage, outbox.Ended) or isinstance(step.command, _BY_OPERATOR)
+
+
+def _no_secret_leak(step: OutboxStep) -> bool:
+    if not step.accepted or step.after is None:
+        return True
+    shown: Json = codec(outbox.Receipt).encode(outbox.receipt(step.after))
+    events: Json = codec(tuple[outbox.Event, ...]).encode(step.effects)
+    return SECRETS.isdisjoint(shown) and all(map(NOT_IN_EVENTS.isdisjoint, events))
+
+
+PROPERTIES: tuple[OutboxProperty, ...] = (
+    _of_changes(
+        "generation_steps", "An accepted command adds exactly one generation.", _generation_steps
+    ),
+    _of_changes(
+        "identity_fixed",
+        "What is set at enqueue never changes, but an operator's retry may raise max_attempts.",
+        _identity_fixed,
+    ),
+    _of_changes(
+        "attempts_counted",
+        "Every claim counts as an attempt, and no count falls.",
+        _attempts_counted,
+    ),
+    _of_changes(
+        "fenced",
+        "Only the latest claim's token begins, heartbeats or settles, before its deadline.",
+        _fenced,
+    ),
+    _of_changes(
+        "deadline_fixed",
+        "Within a lease the deadline never moves, and visibility never passes it.",
+        _deadline_fixed,
+    ),
+    _of_changes(
+        "send_after_begin", "Only an attempt that began can have a result.", _send_after_begin
+    ),
+    _of_changes(
+        "no_blind_retry",
+        "After a lost result nothing is sent again, unless the policy or an operator says so.",
+        _no_blind_retry,
+    ),
+    _of_changes(
+        "no_send_after_cancel",
+        "After an accepted cancel no send begins, unless an operator retried.",
+        _no_send_after_cancel,
+    ),
+    _of_changes("ack_wins", "An accepted acknowledgement always gives acknowledged.", _ack_wins),
+    _of_changes(
+        "terminal_stable",
+        "acknowledged and cancelled never change; the other ends change only by an operator.",
+        _terminal_stable,
+    ),
+    Property(
+        "no_secret_leak",
+        "No receipt or event holds a token, the credential reference or the payload.",
+        _no_secret_leak,
+    ),
+)
+
+GOALS: tuple[OutboxProperty, ...] = (
+    Property(
+        "acknowledged_after_a_lost_send",
+        "A delivery is acknowledged on a later attempt, after a result was lost.",
+        lambda step: (
+            step.ghost.lost and step.after is not None and step.after.state is State.ACKNOWLEDGED
+        ),
+    ),
+    Property(
+        "cancelled_after_a_lost_send",
+        "A delivery is cancelled although an earlier attempt may have arrived.",
+        lambda step: (
+            step.ghost.lost and step.after is not None and step.after.state is State.CANCELLED
+        ),
+    ),
+)
+
+
+def _tried_now(kind: type) -> Callable[[OutboxStep], bool]:
+    def covers(step: OutboxStep) -> bool:
+        command = step.command
+        on_time = not isinstance(command, Malformed) and command.now == step.ghost_before.now
+        return on_time and isinstance(command, kind)
+
+    return covers
+
+
+_TIME: OutboxFairness = Fairness(
+    "time advances", lambda step: step.ghost.now > step.ghost_before.now
+)
+_SWEEPS: OutboxFairness = Fairness("sweeps keep coming", _tried_now(outbox.Expire))
+_CLAIMS: OutboxFairness = Fairness("claims keep coming", _tried_now(outbox.Claim))
+
+LIVENESS: tuple[Liveness[Delivery, outbox.Command, History], ...] = (
+    Liveness(
+        "lease_ends",
+        "Every lease ends.",
+        pending=lambda delivery, _: delivery is not None and isinstance(delivery.stage, Leased),
+        fairness=(_TIME, _SWEEPS),
+    ),
+    Liveness(
+        "eventually_terminal",
+        "Without operator retries, every delivery becomes terminal.",
+        pending=lambda delivery, _: (
+            delivery is not None and not isinstance(delivery.stage, outbox.Ended)
+        ),
+        fairness=(_TIME, _SWEEPS, _CLAIMS),
+    ),
+)

@@ -1,0 +1,50 @@
+"""The values that every machine is made of."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Generic, TypeVar, dataclass_transform
+
+from duraspec.core._json import Data
+
+Class = TypeVar("Class")
+State_co = TypeVar("State_co", covariant=True)
+Effect_co = TypeVar("Effect_co", covariant=True)
+Reason_co = TypeVar("Reason_co", bound=Enum, covariant=True)
+
+
+@dataclass_transform(frozen_default=True)
+def frozen(cls: type[Class]) -> type[Class]:
+    """Make a frozen, slotted dataclass: it compares and hashes by value."""
+    return dataclass(frozen=True, slots=True)(cls)
+
+
+@frozen
+class Accepted(Generic[State_co, Effect_co]):
+    """The command was taken. Store `state` before performing any of the `effects`."""
+
+    state: State_co
+    effects: tuple[Effect_co, ...] = ()
+
+
+@frozen
+class Rejected(Generic[Reason_co]):
+    """The command was refused, and nothing changed."""
+
+    reason: Reason_co
+
+
+@frozen
+class Malformed:
+    """JSON that does not fit its declared type, kept so that the right guard can refuse it.
+
+    A field or command typed `T | Malformed` decodes to this instead of failing.
+    `data` is `None` when the field was missing.
+    """
+
+    data: Data | None = None
+
+    @property
+    def type(self) -> str:
+        """The tag of a malformed command."""
+        document = self.data.value if self.data else None
+        return str(document.get("type", "")) if isinstance(document, dict) else ""

@@ -1,0 +1,30 @@
+"""The JSON boundary: codecs and schemas derived from the machines' types, and vector files."""
+
+from duraspec.wire._catalog import MACHINE_NAMES, machine_named
+from duraspec.wire._codec import Codec, WireError, codec
+from duraspec.wire._machine_codec import MachineCodec, machine_codec
+from duraspec.wire._matching import Difference, Matcher, expectation
+from duraspec.wire._reading import open_text, parse_json, read_lines
+from duraspec.wire._vectors import Call, Case, Trace, TraceStep, case_line, read_cases
+
+__all__ = [
+    "MACHINE_NAMES",
+    "Call",
+    "Case",
+    "Codec",
+    "Difference",
+    "MachineCodec",
+    "Matcher",
+    "Trace",
+    "TraceStep",
+    "WireError",
+    "case_line",
+    "codec",
+    "expectation",
+    "machine_codec",
+    "machine_named",
+    "open_text",
+    "parse_json",
+    "read_cases",
+    "read_lines",
+]

@@ -1,0 +1,26 @@
+"""The machines that duraspec specifies, by their names on the wire."""
+
+import pkgutil
+from typing import Any
+
+from duraspec.core import DuraspecError, Machine
+
+_LOCATIONS = {
+    "outbox": "duraspec.outbox:MACHINE",
+    "outbox_store": "duraspec.outbox.store:MACHINE",
+    "completion": "duraspec.completion:MACHINE",
+    "completion_store": "duraspec.completion.store:MACHINE",
+    "exact": "duraspec.exact:MACHINE",
+    "fault": "duraspec.fault:MACHINE",
+    "saga": "duraspec.saga:MACHINE",
+    "saga_store": "duraspec.saga.store:MACHINE",
+    "participant": "duraspec.participant:MACHINE",
+}
+MACHINE_NAMES = tuple(_LOCATIONS)
+
+
+def machine_named(name: str) -> Machine[Any, Any]:
+    if name not in _LOCATIONS:
+        raise DuraspecError(f"unknown machine {name!r}; the machines are {', '.join(_LOCATIONS)}")
+    machine: Machine[Any, Any] = pkgutil.resolve_name(_LOCATIONS[name])
+    return machine

@@ -1,0 +1,84 @@
+"""The one place where users' files become text, and text becomes JSON."""
+
+import codecs
+import gzip
+import io
+import json
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from duraspec.core import Json
+from duraspec.wire._codec import WireError
+
+MAX_NESTING = 200
+MAX_LINE_CHARACTERS = 16 * 2**20
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open UTF-8, or UTF-16 with a byte-order mark, gzipped or not. Errors name the file."""
+    try:
+        with ExitStack() as stack:
+            stream: Any = stack.enter_context(path.open("rb"))
+            if stream.peek(2).startswith(_GZIP_MAGIC):
+                stream = stack.enter_context(gzip.open(stream))
+            wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            yield stack.enter_context(io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig"))
+    except UnicodeError:
+        raise WireError(f"{path}: not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise WireError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """Numbered lines, without ever holding more than one."""
+    with open_text(path) as text:
+        lines = iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), "")
+        for number, line in enumerate(lines, 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise WireError(f"{path}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+            yield number, line
+
+
+def parse_json(text: str) -> Json:
+    """Strict JSON: integers stay exact, and `NaN` and very deep nesting are refused."""
+    try:
+        document = _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text.rstrip() else ""
+        raise WireError(f"not JSON: {error.msg} at {line}column {error.colno}") from None
+    except ValueError as error:
+        raise WireError(f"not JSON: {error}") from None
+    except RecursionError:
+        raise WireError(f"nested more than {MAX_NESTING} deep") from None
+    if text.count("[") + text.count("{") > MAX_NESTING and _is_too_deep(document):
+        raise WireError(f"nested more than {MAX_NESTING} deep")
+    return document
+
+
+def _finite(spelled: str) -> float:
+    if not math.isfinite(number := float(spelled)):
+        raise ValueError(f"{spelled[:40]} is not a finite number")
+    return number
+
+
+_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+
+
+def _is_too_deep(document: Json) -> bool:
+    level = [document]
+    for _ in range(MAX_NESTING + 1):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if not containers:
+            return False
+        level = [
+            inner
+            for each in containers
+            for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    return True
