@@ -1,0 +1,150 @@
+"""What can happen to a saga. Time and policy arrive with each command."""
+
+from enum import StrEnum, auto
+from typing import ClassVar
+
+from duraspec.core import Data, Malformed, frozen
+from duraspec.saga._definition import Definition
+from duraspec.saga._payload import RawPayload
+from duraspec.saga._state import ForwardStatus, Outcome, Phase, TimerKind, TriggerKind
+
+
+@frozen
+class Policy:
+    cancel_max_attempts: int = 5
+    compensate_max_attempts: int = 5
+    resolve_max_attempts: int = 10
+    """For each step and direction."""
+    enable_manual_close: bool = False
+
+    @property
+    def is_valid(self) -> bool:
+        limits = self.cancel_max_attempts, self.compensate_max_attempts, self.resolve_max_attempts
+        return min(limits) >= 1
+
+
+DEFAULT_POLICY = Policy()
+
+
+@frozen
+class Authority:
+    """The host's right to act. It lapses with time, and with any change of its trust settings."""
+
+    granted_generation: int
+    current_generation: int
+    expires_at: int
+
+    def is_lost(self, now: int) -> bool:
+        return self.granted_generation != self.current_generation or now >= self.expires_at
+
+
+class Lifecycle(StrEnum):
+    """The stages of a definition, in order."""
+
+    CANDIDATE = auto()
+    ACTIVE = auto()
+    DEPRECATED = auto()
+    RETIRED = auto()
+
+
+@frozen
+class Start:
+    type: ClassVar[str] = "start"
+    now: int
+    saga_id: str
+    tenant_id: str
+    business_key: str
+    definition: Definition
+    trigger_kind: TriggerKind
+    trigger_id: str
+    deadline_at: int | None = None
+    raw_payload: RawPayload | None = None
+    lifecycle: Lifecycle = Lifecycle.ACTIVE
+    authority: Authority | None = None
+    input: Data | None = None
+    policy: Policy | None = None
+
+
+@frozen
+class Result:
+    """A service's answer to one attempt."""
+
+    type: ClassVar[str] = "result"
+    now: int
+    producer: str
+    """The sender, as the transport authenticated it."""
+    step: str
+    phase: Phase
+    attempt: int
+    status: Outcome | Malformed
+    terminal_status: ForwardStatus | Malformed | None = None
+    reason_code: str | None = None
+    output: Data | None = None
+    # What the envelope claims. A claim that is absent agrees.
+    tenant_id: str | None = None
+    workflow: str | None = None
+    definition_version: int | None = None
+    definition_digest: str | None = None
+    authority: Authority | None = None
+    policy: Policy | None = None
+
+
+@frozen
+class TimerFired:
+    type: ClassVar[str] = "timer_fired"
+    now: int
+    kind: TimerKind
+    step: str | None
+    attempt: int
+    policy: Policy | None = None
+
+
+@frozen
+class _Operate:
+    now: int
+    operation_id: str
+    actor: str
+    reason: str
+    permissions: tuple[str, ...]
+    """The types of command that this actor may give."""
+    tenant_id: str | None = None
+    expected_version: int | None = None
+    expected_control_version: int | None = None
+    policy: Policy | None = None
+
+
+@frozen
+class Pause(_Operate):
+    type: ClassVar[str] = "pause"
+
+
+@frozen
+class Resume(_Operate):
+    type: ClassVar[str] = "resume"
+
+
+@frozen
+class RetryCompensation(_Operate):
+    type: ClassVar[str] = "retry_compensation"
+
+
+@frozen
+class RetryResolution(_Operate):
+    type: ClassVar[str] = "retry_resolution"
+
+
+@frozen
+class ManualClose(_Operate):
+    type: ClassVar[str] = "manual_close"
+
+
+@frozen
+class PurgeInbox:
+    """Forget which results arrived, as retention does."""
+
+    type: ClassVar[str] = "purge_inbox"
+    policy: Policy | None = None
+
+
+OperatorCommand = Pause | Resume | RetryCompensation | RetryResolution | ManualClose
+Command = Start | Result | TimerFired | OperatorCommand | PurgeInbox

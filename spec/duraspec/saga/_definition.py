@@ -1,0 +1,179 @@
+"""A workflow's definition: its steps, what makes it valid, and its digest."""
+
+from collections.abc import Iterator
+from enum import StrEnum, auto
+from functools import lru_cache
+
+from duraspec.core import Rejected, frozen, sha256
+from duraspec.saga._hashing import dashed, framed, unsigned
+from duraspec.saga._payload import DEFAULT_CONTRACT, PayloadContract
+from duraspec.saga._reasons import Reason
+from duraspec.saga._text import counter_fault, name_fault
+
+
+class Compensability(StrEnum):
+    COMPENSABLE = auto()
+    NON_COMPENSABLE = auto()
+    """The pivot: once it succeeds there is no way back."""
+
+
+class CancelMode(StrEnum):
+    LOCAL_FENCEABLE = auto()
+    """One local transaction, whose outcome is always known."""
+    EXTERNALLY_CANCELLABLE = auto()
+    """An outside system that takes a request to cancel."""
+    RESOLVE_ONLY = auto()
+    """An outside system that can only be asked what happened."""
+
+
+class ResolutionMode(StrEnum):
+    POLL = auto()
+    CALLBACK = auto()
+    MANUAL = auto()
+
+
+class TimeoutPolicy(StrEnum):
+    """What to do when a step that timed out turns out to have succeeded."""
+
+    ACCEPT_LATE_SUCCESS = auto()
+    COMPENSATE_LATE_SUCCESS = auto()
+
+
+@frozen
+class Resolution:
+    """How an unknown outcome is looked into, and for how long."""
+
+    mode: ResolutionMode
+    budget_ms: int
+
+
+@frozen
+class StepDefinition:
+    name: str
+    owner: str
+    """The only service whose results for this step count."""
+    compensation: Compensability
+    cancel_mode: CancelMode
+    resolution: Resolution | None
+    timeout_ms: int
+    """How long each command of this step, in any phase, may stay unanswered."""
+    timeout_policy: TimeoutPolicy
+    payload_contract: PayloadContract | None = None
+
+    @property
+    def is_pivot(self) -> bool:
+        return self.compensation == Compensability.NON_COMPENSABLE
+
+    @property
+    def contract(self) -> PayloadContract:
+        return self.payload_contract or DEFAULT_CONTRACT
+
+
+@frozen
+class Definition:
+    name: str
+    version: int
+    steps: tuple[StepDefinition, ...]
+
+    def step_named(self, name: str | None) -> StepDefinition | None:
+        for step in self.steps:
+            if step.name == name:
+                return step
+        return None
+
+
+@frozen
+class Flaw:
+    """A mistake in a definition, and where it is."""
+
+    reason: Reason
+    field: str
+    position: int | None = None
+    """The step's index, if the field is a step's."""
+
+
+@lru_cache(maxsize=256)
+def first_flaw(definition: Definition) -> Flaw | None:
+    return next(_flaws(definition), None)
+
+
+def definition_fault(definition: Definition) -> Reason | None:
+    flaw = first_flaw(definition)
+    return None if flaw is None else flaw.reason
+
+
+def _flaws(definition: Definition) -> Iterator[Flaw]:
+    if fault := name_fault(definition.name):
+        yield Flaw(fault, "name")
+    if fault := counter_fault(definition.version):
+        yield Flaw(fault, "version")
+    for position, step in enumerate(definition.steps):
+        yield from _spelling_flaws(step, position)
+    if not definition.steps:
+        yield Flaw(Reason.DEFINITION_HAS_NO_STEP, "steps")
+    seen = set()
+    for position, step in enumerate(definition.steps):
+        if step.name in seen:
+            yield Flaw(Reason.DEFINITION_DUPLICATE_STEP, "name", position)
+        seen.add(step.name)
+    for position, step in enumerate(definition.steps):
+        yield from _mode_flaws(step, position, is_last=position == len(definition.steps) - 1)
+
+
+def _spelling_flaws(step: StepDefinition, position: int) -> Iterator[Flaw]:
+    if fault := name_fault(step.name):
+        yield Flaw(fault, "name", position)
+    if fault := name_fault(step.owner):
+        yield Flaw(fault, "owner", position)
+    if not step.contract.is_valid:
+        yield Flaw(Reason.PAYLOAD_CONTRACT_INVALID, "payload_contract", position)
+
+
+def _mode_flaws(step: StepDefinition, position: int, is_last: bool) -> Iterator[Flaw]:
+    if step.is_pivot and not is_last:
+        yield Flaw(Reason.DEFINITION_PIVOT_NOT_LAST, "compensation", position)
+    if step.is_pivot and step.timeout_policy == TimeoutPolicy.COMPENSATE_LATE_SUCCESS:
+        yield Flaw(Reason.DEFINITION_MODE_CONFLICT, "timeout_policy", position)
+    if not _is_duration(step.timeout_ms):
+        yield Flaw(Reason.DEFINITION_BUDGET_ZERO, "timeout_ms", position)
+    if (step.resolution is None) != (step.cancel_mode == CancelMode.LOCAL_FENCEABLE):
+        yield Flaw(Reason.DEFINITION_MODE_CONFLICT, "resolution", position)
+    if step.resolution and not _is_duration(step.resolution.budget_ms):
+        yield Flaw(Reason.DEFINITION_BUDGET_ZERO, "resolution.budget_ms", position)
+
+
+def _is_duration(milliseconds: int) -> bool:
+    return 0 < milliseconds < 2**128
+
+
+def definition_digest(definition: Definition) -> str | Rejected[Reason]:
+    """What a workflow's name and version stand for, for ever."""
+    fault = definition_fault(definition)
+    return Rejected(fault) if fault else digest_of(definition)
+
+
+@lru_cache(maxsize=256)
+def digest_of(definition: Definition) -> str:
+    """The digest of a definition that is known to be valid."""
+    head = framed(
+        definition.name, unsigned(definition.version, 32), unsigned(len(definition.steps), 64)
+    )
+    return sha256(head + b"".join(map(_block, definition.steps)))
+
+
+def _block(step: StepDefinition) -> bytes:
+    contract, resolution = step.contract, step.resolution
+    terms = framed(
+        step.name,
+        step.owner,
+        dashed(step.compensation),
+        dashed(step.cancel_mode),
+        unsigned(resolution is not None, 8),
+        resolution.mode if resolution else "",
+        unsigned(resolution.budget_ms if resolution else 0, 128),
+        unsigned(step.timeout_ms, 128),
+        dashed(step.timeout_policy),
+    )
+    if contract == DEFAULT_CONTRACT:
+        return terms
+    return framed("payload-contract", contract.content_type, contract.schema_id) + terms

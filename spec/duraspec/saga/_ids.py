@@ -1,0 +1,123 @@
+"""Derived ids: anybody can work them out, so a repeat is recognised without any registry.
+
+Each `derive_…` takes arguments that are known to be valid, and remembers its recent answers.
+"""
+
+from functools import lru_cache
+from uuid import UUID
+
+from duraspec.core import Rejected, sha256
+from duraspec.saga._definition import Definition, definition_fault, digest_of
+from duraspec.saga._hashing import dashed, framed, name_based_id, unsigned, utf8
+from duraspec.saga._payload import RawPayload
+from duraspec.saga._reasons import Reason
+from duraspec.saga._state import Phase, TimerKind
+from duraspec.saga._text import counter_fault, key_fault, name_fault
+
+_REMEMBERED = 4096
+
+
+def effect_id(
+    saga_id: str, definition_version: int, step: str, phase: Phase
+) -> str | Rejected[Reason]:
+    """The idempotency key of a business effect: the same for every attempt."""
+    fault = _effect_fault(saga_id, definition_version, step)
+    return Rejected(fault) if fault else derive_effect_id(saga_id, definition_version, step, phase)
+
+
+def command_id(
+    saga_id: str, definition_version: int, step: str, phase: Phase, attempt: int
+) -> str | Rejected[Reason]:
+    """The id of one attempt's command."""
+    if fault := _effect_fault(saga_id, definition_version, step) or counter_fault(attempt):
+        return Rejected(fault)
+    return derive_command_id(saga_id, definition_version, step, phase, attempt)
+
+
+def _effect_fault(saga_id: str, definition_version: int, step: str) -> Reason | None:
+    return key_fault(saga_id) or counter_fault(definition_version) or name_fault(step)
+
+
+def result_event_id(command_id: str) -> str:
+    """The id of every result that answers this command."""
+    return derive_event_id(command_id)
+
+
+def timer_id(
+    saga_id: str, step: str | None, kind: TimerKind, attempt: int
+) -> str | Rejected[Reason]:
+    step_fault = None if step is None else name_fault(step)
+    fault = key_fault(saga_id) or step_fault or counter_fault(attempt)
+    return Rejected(fault) if fault else derive_timer_id(saga_id, step, kind, attempt)
+
+
+def start_request_digest(
+    tenant_id: str,
+    business_key: str,
+    definition: Definition,
+    deadline_at: int | None = None,
+    raw_payload: RawPayload | None = None,
+) -> str | Rejected[Reason]:
+    """Leaves out the saga id, trigger and time, so that a retried request may bring new ones."""
+    if fault := key_fault(tenant_id) or key_fault(business_key) or definition_fault(definition):
+        return Rejected(fault)
+    if deadline_at is not None and not -(2**63) <= deadline_at < 2**63:
+        return Rejected(Reason.INVALID_TIME)
+    request = framed(
+        tenant_id,
+        definition.name,
+        unsigned(definition.version, 32),
+        digest_of(definition),
+        business_key,
+        definition.steps[0].name,
+        unsigned(deadline_at is not None, 8),
+        (deadline_at or 0).to_bytes(8, "big", signed=True),
+        unsigned(0, 8),
+    )
+    if raw_payload is None:
+        return sha256(request)
+    if (body := raw_payload.body) is None:
+        return Rejected(Reason.INVALID_PAYLOAD)
+    contract = raw_payload.content_type, raw_payload.schema_id
+    return sha256(framed("saga-start-payload", sha256(request), *contract, body))
+
+
+def scheduled_business_key(
+    task_name: str, scheduled_at: int, object_id: str
+) -> str | Rejected[Reason]:
+    """One key for each object in each firing of a task, so that firing twice starts nothing."""
+    key = f"sched:{task_name}@{scheduled_at}:{sha256(utf8(object_id))[:32]}"
+    fault = key_fault(key)
+    return Rejected(fault) if fault else key
+
+
+@lru_cache(_REMEMBERED)
+def derive_effect_id(saga_id: str, definition_version: int, step: str, phase: str) -> str:
+    name = framed(saga_id, unsigned(definition_version, 32), step, phase)
+    return name_based_id(b"nasasaga-v1-idns", name)
+
+
+@lru_cache(_REMEMBERED)
+def derive_command_id(
+    saga_id: str, definition_version: int, step: str, phase: str, attempt: int
+) -> str:
+    effect = UUID(derive_effect_id(saga_id, definition_version, step, phase))
+    return name_based_id(b"nasasaga-v1-idns", framed(effect.bytes, unsigned(attempt, 32)))
+
+
+@lru_cache(_REMEMBERED)
+def derive_event_id(command_id: str) -> str:
+    return name_based_id(b"nasasaga-v1-rsns", framed(command_id, "result"))
+
+
+@lru_cache(_REMEMBERED)
+def derive_timer_id(saga_id: str, step: str | None, kind: str, attempt: int) -> str:
+    scope = ("INSTANCE", "instance") if step is None else ("STEP", step)
+    name = framed(saga_id, *scope, dashed(kind), unsigned(attempt, 32))
+    return name_based_id(b"nasasaga-v1-tmid", name)
+
+
+@lru_cache(_REMEMBERED)
+def derive_closing_trigger_id(trigger_id: str) -> str:
+    """For the second transition of the one command that makes two."""
+    return name_based_id(b"nasasaga-v1-cvns", framed(trigger_id, "converge"))

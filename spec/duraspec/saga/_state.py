@@ -1,0 +1,240 @@
+"""One saga: its status, the journal of its steps, and its logs."""
+
+from enum import StrEnum, auto
+
+from duraspec.core import Data, frozen
+from duraspec.saga._definition import Definition
+
+
+class Status(StrEnum):
+    RUNNING = auto()
+    CANCELLING = auto()
+    WAITING_RESOLUTION = auto()
+    COMPENSATING = auto()
+    COMPLETED = auto()
+    COMPENSATED = auto()
+    MANUAL_INTERVENTION = auto()
+    MANUALLY_CLOSED = auto()
+
+
+AUTOMATIC = (Status.RUNNING, Status.CANCELLING, Status.WAITING_RESOLUTION, Status.COMPENSATING)
+TERMINAL = (Status.COMPLETED, Status.COMPENSATED, Status.MANUALLY_CLOSED)
+
+
+class Direction(StrEnum):
+    FORWARD = auto()
+    COMPENSATING = auto()
+
+
+class ControlState(StrEnum):
+    ACTIVE = auto()
+    PAUSED = auto()
+
+
+class Phase(StrEnum):
+    """What a command asks of a step's owner."""
+
+    EXECUTE = auto()
+    CANCEL = auto()
+    COMPENSATE = auto()
+    RESOLVE = auto()
+
+
+class Outcome(StrEnum):
+    """The status of a result. An attempt is `started` until its first result arrives."""
+
+    STARTED = auto()
+    SUCCEEDED = auto()
+    REJECTED = auto()
+    UNKNOWN = auto()
+    HALTED = auto()
+    CANCEL_CONFIRMED = auto()
+    ALREADY_TERMINAL = auto()
+    RESOLUTION_PENDING = auto()
+
+
+class ForwardStatus(StrEnum):
+    PENDING = auto()
+    UNKNOWN = auto()
+    TIMED_OUT = auto()
+    SUCCEEDED = auto()
+    REJECTED = auto()
+    CANCELLED = auto()
+    HALTED = auto()
+
+
+class CancelStatus(StrEnum):
+    NONE = auto()
+    RESOLUTION_PENDING = auto()
+    CONFIRMED = auto()
+    ALREADY_TERMINAL = auto()
+
+
+class CompensationStatus(StrEnum):
+    NONE = auto()
+    PENDING = auto()
+    UNKNOWN = auto()
+    SUCCEEDED = auto()
+    HALTED = auto()
+
+
+class ResolutionStatus(StrEnum):
+    NONE = auto()
+    PENDING = auto()
+    SUCCEEDED = auto()
+    REJECTED = auto()
+    HALTED = auto()
+
+
+@frozen
+class JournalRow:
+    """What is known about one step, in one column for each phase."""
+
+    name: str
+    forward: ForwardStatus = ForwardStatus.PENDING
+    cancel: CancelStatus = CancelStatus.NONE
+    compensation: CompensationStatus = CompensationStatus.NONE
+    resolution: ResolutionStatus = ResolutionStatus.NONE
+    compensation_order: int | None = None
+    """The step's place in the frozen plan, from 1."""
+    last_error_code: str | None = None
+    output: Data | None = None
+
+
+@frozen
+class Attempt:
+    """A command that was sent."""
+
+    step: str
+    phase: Phase
+    attempt: int
+    status: Outcome
+
+
+class TimerKind(StrEnum):
+    STEP_TIMEOUT = auto()
+    CANCEL_TIMEOUT = auto()
+    COMPENSATE_TIMEOUT = auto()
+    RESOLVE_TIMEOUT = auto()
+    FORWARD_RESOLUTION_BUDGET = auto()
+    COMPENSATION_RESOLUTION_BUDGET = auto()
+    INSTANCE_DEADLINE = auto()
+
+
+PHASE_TIMERS = {
+    Phase.EXECUTE: TimerKind.STEP_TIMEOUT,
+    Phase.CANCEL: TimerKind.CANCEL_TIMEOUT,
+    Phase.COMPENSATE: TimerKind.COMPENSATE_TIMEOUT,
+    Phase.RESOLVE: TimerKind.RESOLVE_TIMEOUT,
+}
+BUDGETS = {
+    Direction.FORWARD: TimerKind.FORWARD_RESOLUTION_BUDGET,
+    Direction.COMPENSATING: TimerKind.COMPENSATION_RESOLUTION_BUDGET,
+}
+
+
+class TimerState(StrEnum):
+    PENDING = auto()
+    FIRED = auto()
+    CANCELLED = auto()
+
+
+@frozen
+class Timer:
+    kind: TimerKind
+    step: str | None
+    attempt: int
+    due_at: int
+    expected_version: int
+    """The saga's version when it was armed. A phase timer is stale at any other."""
+    state: TimerState
+
+
+class TriggerKind(StrEnum):
+    EVENT = auto()
+    TIMER = auto()
+    ADMIN = auto()
+
+
+@frozen
+class Transition:
+    seq: int
+    from_: Status | None
+    to: Status
+    trigger_kind: TriggerKind
+    trigger_id: str
+
+
+class ConflictKind(StrEnum):
+    CROSS_PHASE_FACT_CONFLICT = auto()
+    """A result contradicts the journal."""
+    ATTEMPT_TERMINAL_CONFLICT = auto()
+    """A result contradicts an earlier one for the same attempt."""
+
+
+@frozen
+class Conflict:
+    kind: ConflictKind
+    event_id: str
+    step: str
+    phase: Phase
+    attempt: int
+    existing: Outcome
+    incoming: Outcome
+
+
+class Action(StrEnum):
+    """What an operator can do."""
+
+    PAUSE = auto()
+    RESUME = auto()
+    RETRY_COMPENSATION = auto()
+    RETRY_RESOLUTION = auto()
+    MANUAL_CLOSE = auto()
+
+
+@frozen
+class Operation:
+    operation_id: str
+    action: Action
+    actor: str
+    reason: str
+
+
+@frozen
+class Saga:
+    saga_id: str
+    tenant_id: str
+    business_key: str
+    definition: Definition
+    deadline_at: int | None
+    definition_digest: str
+    start_request_digest: str
+    status: Status
+    direction: Direction
+    current_step: str | None
+    version: int
+    control_state: ControlState
+    control_version: int
+    failure_code: str | None
+    """Why it last went to an operator. Never cleared."""
+    plan_version: str | None
+    steps: tuple[JournalRow, ...]
+    attempts: tuple[Attempt, ...]
+    timers: tuple[Timer, ...]
+    transitions: tuple[Transition, ...]
+    inbox: tuple[str, ...]
+    conflicts: tuple[Conflict, ...]
+    controls: tuple[Operation, ...]
+    """Pauses and resumes."""
+    operations: tuple[Operation, ...]
+    """The other commands of operators."""
+    input: Data | None = None
+
+    @property
+    def is_paused(self) -> bool:
+        return self.control_state == ControlState.PAUSED
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.status in TERMINAL
