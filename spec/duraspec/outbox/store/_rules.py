@@ -1,0 +1,165 @@
+"""The store's rules, each a pure function of the few records that it concerns.
+
+The store machine calls these over its list of deliveries, and a database calls them over the rows
+that it has locked, so neither holds a rule of its own. Commands have passed `is_valid`.
+Ids sort by their UTF-8 bytes, which is the order of their code points.
+"""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from duraspec import outbox
+from duraspec.core import MAX_SAFE_INTEGER, Accepted, Rejected
+from duraspec.outbox import Delivery, Ended, Event, Message, State, Waiting
+from duraspec.outbox._enqueue import digest_of, new_delivery
+from duraspec.outbox._events import event
+from duraspec.outbox._step import holds_its_key
+from duraspec.outbox.store._commands import (
+    Begin,
+    Cancel,
+    Change,
+    Heartbeat,
+    OperatorDeadLetter,
+    OperatorRetry,
+    OperatorSkip,
+    Reason,
+    Settle,
+)
+from duraspec.outbox.store._state import Policy, Settings, id_of
+
+Verdict: TypeAlias = Accepted[Delivery, Event] | Rejected[Reason]
+"""Where nothing is to be written, the accepted state is the very record that was passed in."""
+
+UNRESOLVED = (State.UNKNOWN_OUTCOME, State.DEAD_LETTERED)
+
+# To a worker all of these mean one thing: the delivery is no longer yours.
+_STALE = (
+    outbox.Reason.ALREADY_TERMINAL,
+    outbox.Reason.NOT_LEASED,
+    outbox.Reason.STALE_ATTEMPT,
+    outbox.Reason.NOT_ATTEMPTING,
+    outbox.Reason.CANCELLATION_REQUESTED,
+)
+
+
+def admit(
+    settings: Settings,
+    message: Message,
+    now: int,
+    *,
+    sequence: int,
+    open_count: int,
+    same_key: Delivery | None,
+    id_taken: bool,
+) -> Verdict:
+    """`same_key` is the retained record with the message's idempotency key, if there is one."""
+    if same_key is not None:
+        first = same_key.label
+        identity = message.destination_ref, message.kind, digest_of(message)
+        if identity != (first.destination_ref, first.kind, first.payload_digest):
+            return Rejected(Reason.IDEMPOTENCY_IDENTITY_MISMATCH)
+        return Accepted(same_key)
+    if _is_full(settings.policy, open_count):
+        return Rejected(Reason.BACKLOG_FULL)
+    if now + message.available_after_ms > MAX_SAFE_INTEGER:
+        return Rejected(Reason.TIME_OVERFLOW)
+    if id_taken:
+        return Rejected(Reason.ALREADY_EXISTS)
+    delivery = new_delivery(
+        message, now, settings.namespace, settings.owner_id, sequence, settings.policy
+    )
+    return Accepted(delivery, (event(None, delivery),))
+
+
+def _is_full(policy: Policy, open_count: int) -> bool:
+    return not policy.unlimited_backlog and open_count >= policy.max_backlog
+
+
+def is_claimable(delivery: Delivery, others: Iterable[Delivery]) -> bool:
+    """It waits, and no earlier delivery holds its ordering key. It need not be due."""
+    label = delivery.label
+    return isinstance(delivery.stage, Waiting) and not any(
+        other.label.ordering_key == label.ordering_key
+        and other.label.sequence < label.sequence
+        and holds_its_key(other)
+        for other in others
+    )
+
+
+def claim_order(delivery: Delivery) -> tuple[int, str]:
+    """By due time and not by sequence, so that a failing delivery never blocks the rest."""
+    return delivery.available_at, id_of(delivery)
+
+
+def claim(due: Delivery, now: int, attempt_token: str) -> Verdict:
+    return _passed_on(outbox.step(due, outbox.Claim(now, attempt_token)))
+
+
+def change(
+    policy: Policy, delivery: Delivery | None, command: Change, open_count: int = 0
+) -> Verdict:
+    """Only an operator's retry looks at `open_count`."""
+    result = outbox.step(delivery, _for_the_record(command, policy))
+    if isinstance(result, Accepted):
+        if isinstance(command, OperatorRetry) and _is_full(policy, open_count):
+            return Rejected(Reason.BACKLOG_FULL)
+        return result
+    if delivery is not None and _is_repeat(command, result.reason):
+        return Accepted(delivery)
+    if isinstance(command, Begin | Heartbeat | Settle) and result.reason in _STALE:
+        return Rejected(Reason.STALE)
+    return _passed_on(result)
+
+
+def _is_repeat(command: Change, reason: outbox.Reason) -> bool:
+    if isinstance(command, Begin):
+        return reason is outbox.Reason.NOT_APPLICABLE
+    return isinstance(command, Cancel) and reason is outbox.Reason.NOT_LEASED
+
+
+def _for_the_record(command: Change, policy: Policy) -> outbox.Command:
+    match command:
+        case Begin(now, _, token):
+            return outbox.Begin(now, token)
+        case Settle(now, _, token, outcome):
+            backoff = policy.retry_backoff_ms, policy.max_retry_backoff_ms
+            return outbox.Settle(now, token, outcome, *backoff)
+        case Heartbeat(now, _, token, activity):
+            return outbox.Heartbeat(now, token, activity)
+        case Cancel(now, _, reason):
+            return outbox.Cancel(now, reason)
+        case OperatorRetry(now):
+            return outbox.OperatorRetry(now)
+        case OperatorDeadLetter(now, _, reason):
+            return outbox.OperatorDeadLetter(now, reason)
+        case OperatorSkip(now):
+            return outbox.OperatorSkip(now)
+
+
+def expire(policy: Policy, lapsed: Delivery, now: int) -> Verdict:
+    command = outbox.Expire(now, policy.retry_backoff_ms, policy.max_retry_backoff_ms)
+    return _passed_on(outbox.step(lapsed, command))
+
+
+def retires_at(policy: Policy, delivery: Delivery) -> int | None:
+    """The first instant at which a sweep may delete the record, if any ever may as it stands.
+
+    One that holds its ordering key stays: deleting it would let the later ones go unasked.
+    """
+    stage = delivery.stage
+    if not isinstance(stage, Ended) or holds_its_key(delivery):
+        return None
+    if policy.keep_unresolved and stage.state in UNRESOLVED:
+        return None
+    return stage.terminal_at + policy.terminal_retention_ms + 1
+
+
+def select_retired(policy: Policy, deliveries: Iterable[Delivery], now: int) -> list[str]:
+    """The ids that one sweep deletes: the longest ended first, and at most one batch."""
+    instants = ((retires_at(policy, each), id_of(each)) for each in deliveries)
+    due = sorted((at, name) for at, name in instants if at is not None and at <= now)
+    return [name for _, name in due[: policy.maintenance_batch_size]]
+
+
+def _passed_on(result: Accepted[Delivery, Event] | Rejected[outbox.Reason]) -> Verdict:
+    return result if isinstance(result, Accepted) else Rejected(Reason(result.reason))

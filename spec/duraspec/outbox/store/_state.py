@@ -1,0 +1,90 @@
+"""A store of deliveries, and its policy."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from duraspec.core import Flat, frozen, is_integer
+from duraspec.outbox import _limits as limits
+from duraspec.outbox._enqueue import Defaults
+from duraspec.outbox._limits import TIMER_MS, YEAR_MS
+from duraspec.outbox._record import Delivery, Ended, UnknownOutcomePolicy
+
+
+@frozen
+class Policy(Defaults):
+    max_backlog: int = 1_000
+    retry_backoff_ms: int = limits.RETRY_BACKOFF_MS
+    max_retry_backoff_ms: int = limits.MAX_RETRY_BACKOFF_MS
+    terminal_retention_ms: int = 86_400_000
+    max_inline_payload_bytes: int = limits.MAX_INLINE_PAYLOAD_BYTES
+    maintenance_batch_size: int = 500
+    unlimited_backlog: bool | None = None
+    """Ignore `max_backlog`. Sequences may then have gaps, so enqueuers share no counter."""
+    keep_unresolved: bool | None = None
+    """Retention never deletes a delivery in `unknown_outcome` or `dead_lettered`."""
+
+
+def is_valid_policy(policy: Policy) -> bool:
+    ranges = (
+        (policy.max_backlog, 1_000_000),
+        (policy.visibility_timeout_ms, YEAR_MS),
+        (policy.attempt_timeout_ms, TIMER_MS),
+        (policy.max_attempts, limits.MOST_ATTEMPTS),
+        (policy.retry_backoff_ms, YEAR_MS),
+        (policy.max_retry_backoff_ms, YEAR_MS),
+        (policy.terminal_retention_ms, YEAR_MS),
+        (policy.max_inline_payload_bytes, 67_108_864),
+        (policy.maintenance_batch_size, 10_000),
+    )
+    return isinstance(policy.unknown_outcome_policy, UnknownOutcomePolicy) and all(
+        is_integer(value, 1, most) for value, most in ranges
+    )
+
+
+@frozen
+class Settings:
+    """All that a rule needs to know about the store, besides the records concerned."""
+
+    namespace: str
+    owner_id: str
+    policy: Policy
+
+
+@frozen
+class Store:
+    record_version: ClassVar[int] = 1
+    settings: Flat[Settings]
+    next_sequence: int = 0
+    open_count: int = 0
+    enqueued_count: int = 0
+    deliveries: tuple[Delivery, ...] = ()
+    """The retained records, by sequence."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.settings.policy
+
+    def find(self, delivery_id: str) -> Delivery | None:
+        return next((each for each in self.deliveries if id_of(each) == delivery_id), None)
+
+    def adding(self, delivery: Delivery) -> "Store":
+        return Store(
+            self.settings,
+            next_sequence=self.next_sequence + 1,
+            open_count=self.open_count + 1,
+            enqueued_count=self.enqueued_count + 1,
+            deliveries=(*self.deliveries, delivery),
+        )
+
+    def replacing(self, before: Delivery, after: Delivery) -> "Store":
+        deliveries = tuple(after if each is before else each for each in self.deliveries)
+        open_count = self.open_count - is_open(before) + is_open(after)
+        return replace(self, deliveries=deliveries, open_count=open_count)
+
+
+def id_of(delivery: Delivery) -> str:
+    return delivery.terms.label.delivery_id
+
+
+def is_open(delivery: Delivery) -> bool:
+    return not isinstance(delivery.stage, Ended)
