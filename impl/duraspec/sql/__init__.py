@@ -1,0 +1,29 @@
+"""The reference implementation: every machine, stored in SQLite, PostgreSQL or MariaDB."""
+
+from duraspec.sql._audit import AuditEntry
+from duraspec.sql._database import Database
+from duraspec.sql._errors import (
+    CommitUnknownError,
+    CorruptRowError,
+    RejectedError,
+    RetryableError,
+    SchemaError,
+    StoreError,
+    UnavailableError,
+)
+from duraspec.sql._listener import Listener
+from duraspec.sql._scratch import ScratchDatabase
+
+__all__ = [
+    "AuditEntry",
+    "CommitUnknownError",
+    "CorruptRowError",
+    "Database",
+    "Listener",
+    "RejectedError",
+    "RetryableError",
+    "SchemaError",
+    "ScratchDatabase",
+    "StoreError",
+    "UnavailableError",
+]

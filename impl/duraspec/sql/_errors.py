@@ -1,0 +1,60 @@
+"""What a store raises. Each error says whether anything was written."""
+
+from enum import Enum
+from typing import Any, TypeVar
+
+from duraspec.core import DuraspecError, Rejected
+
+Value = TypeVar("Value")
+
+
+class StoreError(DuraspecError):
+    """The base of every error in `duraspec.sql`."""
+
+
+class RejectedError(StoreError):
+    """The specification refused the command for `reason`. Nothing changed."""
+
+    def __init__(self, reason: Enum, subject: str = "") -> None:
+        super().__init__(reason, subject)
+        self.reason = reason
+        self.subject = subject
+
+    def __str__(self) -> str:
+        return f"{self.subject}: {self.reason.value}" if self.subject else str(self.reason.value)
+
+
+class RetryableError(StoreError):
+    """The transaction lost to another. Roll it back and run all of it again."""
+
+
+class UnavailableError(StoreError):
+    """The database cannot be reached or used. The transaction did not commit."""
+
+
+class CommitUnknownError(StoreError):
+    """A commit got no answer, so it may or may not have happened. Read before acting again."""
+
+
+class SchemaError(StoreError):
+    """The tables are missing, or belong to another release."""
+
+
+class CorruptRowError(StoreError):
+    """A row holds something that the specification could not have written. It is left as it is."""
+
+    def __init__(self, table: str, key: tuple[object, ...], problem: str) -> None:
+        super().__init__(table, key, problem)
+        self.table = table
+        self.key = key
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"the row {self.key!r} of {self.table} is corrupt: {self.problem}"
+
+
+def accepted(result: Value | Rejected[Any], subject: str = "") -> Value:
+    """The specification's answer, with a refusal raised."""
+    if isinstance(result, Rejected):
+        raise RejectedError(result.reason, subject)
+    return result

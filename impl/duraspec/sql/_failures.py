@@ -1,0 +1,40 @@
+"""What the drivers' errors mean."""
+
+from sqlalchemy.exc import DBAPIError
+
+from duraspec.sql._errors import RetryableError, StoreError, UnavailableError
+
+# Serialization failure, deadlock, lock time-out.
+_POSTGRES_CONFLICTS = ("40001", "40P01", "55P03")
+# Changed since the snapshot, lock time-out, deadlock.
+_MARIADB_CONFLICTS = ((1020,), (1205,), (1213,))
+_SQLITE_CONFLICTS = ("SQLITE_BUSY", "SQLITE_LOCKED")
+
+# Connection, resources, shutdown, a standby that is read-only.
+_POSTGRES_OUTAGES = ("08", "53", "57P", "25006")
+# Disk full, table full, read-only, connection killed.
+_MARIADB_OUTAGES = ((1021,), (1114,), (1290,), (1927,))
+_SQLITE_OUTAGES = tuple(
+    f"SQLITE_{name}" for name in ("CANTOPEN", "CORRUPT", "FULL", "IOERR", "NOTADB", "READONLY")
+)
+
+
+def diagnose(error: DBAPIError) -> StoreError | None:
+    """The error in our terms, or `None` if it is a fault in the statement itself."""
+    cause = error.orig
+    name = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
+    number = cause.args[:1] if cause else ()
+    if name.startswith(_POSTGRES_CONFLICTS + _SQLITE_CONFLICTS) or number in _MARIADB_CONFLICTS:
+        return RetryableError(f"the transaction must be run again: {summary(error)}")
+    if (
+        error.connection_invalidated
+        or name.startswith(_POSTGRES_OUTAGES + _SQLITE_OUTAGES)
+        or number in _MARIADB_OUTAGES
+    ):
+        return UnavailableError(f"the database is unavailable: {summary(error)}")
+    return None
+
+
+def summary(error: BaseException) -> str:
+    """The driver's first line, without the statement or its values."""
+    return str(getattr(error, "orig", None) or error).strip().partition("\n")[0]

@@ -1,0 +1,109 @@
+"""A record as a row: each member of its JSON object in the column of the same name."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import Table
+
+from duraspec.core import Json, canonical_json
+from duraspec.sql._errors import CorruptRowError
+from duraspec.sql._statements import Row
+from duraspec.sql._types import JsonText
+from duraspec.wire import WireError, codec
+
+Record = TypeVar("Record")
+
+log = logging.getLogger("duraspec.sql")
+
+
+class RowMapping(Generic[Record]):
+    """Maps any type that has a codec. A `JsonText` column takes a member of any shape.
+
+    `paths` places a column elsewhere in the object, as in `{"tenant": "scope.tenant"}`.
+    `extra` names the columns that are no part of the record, and `rest` a `JsonText` column for
+    every member without a column. A record that fails `check` is corrupt.
+    """
+
+    def __init__(
+        self,
+        record_type: type[Record],
+        table: Table,
+        *,
+        paths: Mapping[str, str] | None = None,
+        extra: Iterable[str] = (),
+        rest: str | None = None,
+        check: Callable[[Record], bool] | None = None,
+    ) -> None:
+        self.table = table
+        self._codec = codec(record_type)
+        self._rest = rest
+        self._check = check
+        foreign = {*extra, rest}
+        self._places = [
+            (column, (paths or {}).get(column.name, column.name).split("."))
+            for column in table.columns
+            if column.name not in foreign
+        ]
+
+    def row(self, record: Record, **extra: object) -> dict[str, Any]:
+        document, row = self._codec.encode(record), dict(extra)
+        for column, path in self._places:
+            value = _take(document, path)
+            is_json = isinstance(column.type, JsonText) and not (value is None and column.nullable)
+            row[column.name] = canonical_json(value) if is_json else value
+        if self._rest:
+            row[self._rest] = canonical_json(document)
+        elif lost := [name for name, value in document.items() if value is not None]:
+            raise LookupError(f"{self.table.name} has no column for {', '.join(lost)}")
+        return row
+
+    def record(self, row: Row) -> Record:
+        """Raises `CorruptRowError`."""
+        try:
+            record: Record = self._codec.decode(self._document(row))
+        except (WireError, ValueError, TypeError, AttributeError, RecursionError) as error:
+            raise corrupt(self.table, row, str(error)) from None
+        if self._check is not None and not self._check(record):
+            raise corrupt(self.table, row, "it breaks the rules of its machine")
+        return record
+
+    def sound_records(self, rows: Iterable[Row]) -> list[Record]:
+        """The records of a batch. A corrupt row is logged and passed over."""
+        records = []
+        for row in rows:
+            try:
+                records.append(self.record(row))
+            except CorruptRowError as error:
+                log.error("%s", error)
+        return records
+
+    def _document(self, row: Row) -> Json:
+        document = json.loads(row[self._rest]) if self._rest else {}
+        for column, (*parents, name) in self._places:
+            value = row[column.name]
+            if value is not None:
+                holder = document
+                for parent in parents:
+                    holder = holder.setdefault(parent, {})
+                holder[name] = json.loads(value) if isinstance(column.type, JsonText) else value
+        return document
+
+
+def corrupt(table: Table, row: Row, problem: str) -> CorruptRowError:
+    return CorruptRowError(table.name, tuple(row[each.name] for each in table.primary_key), problem)
+
+
+def _take(document: Json, path: list[str]) -> Json:
+    """Remove a member, and any object that this leaves empty."""
+    name, *deeper = path
+    if not deeper:
+        return document.pop(name, None)
+    if not document.get(name):
+        document.pop(name, None)
+        return None
+    value = _take(document[name], deeper)
+    if not document[name]:
+        del document[name]
+    return value

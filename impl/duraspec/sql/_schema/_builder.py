@@ -1,0 +1,48 @@
+"""Tables under a prefix, for one kind of database."""
+
+from sqlalchemy import Index, MetaData, Table
+from sqlalchemy.schema import SchemaItem
+
+from duraspec.sql._types import Serial
+
+LONGEST_PREFIX = 24
+_LONGEST_NAME = 63 - LONGEST_PREFIX  # PostgreSQL cuts longer identifiers without a word.
+
+
+class Schema:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.metadata = MetaData()
+
+    def __getitem__(self, name: str) -> Table:
+        return self.metadata.tables[self.prefix + name]
+
+    def name(self, name: str) -> str:
+        """The full name of a table, index or constraint."""
+        if len(name) > _LONGEST_NAME:
+            raise ValueError(f"{name} is longer than {_LONGEST_NAME} characters")
+        return self.prefix + name
+
+    def table(self, name: str, *parts: SchemaItem) -> Table:
+        return Table(
+            self.name(name),
+            self.metadata,
+            *parts,
+            mysql_engine="InnoDB",
+            mariadb_engine="InnoDB",
+            # Otherwise SQLite reuses the number of a deleted last row.
+            sqlite_autoincrement=any(getattr(part, "type", None) is Serial for part in parts),
+        )
+
+    def index(
+        self, table: Table, name: str, *columns: str, unique: bool = False, sparse: str = ""
+    ) -> None:
+        """Rows whose `sparse` column is null stay out of the index, where the database allows."""
+        where = table.c[sparse].is_not(None) if sparse else None
+        Index(
+            self.name(name),
+            *(table.c[column] for column in columns),
+            unique=unique,
+            postgresql_where=where,
+            sqlite_where=where,
+        )

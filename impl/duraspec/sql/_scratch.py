@@ -1,0 +1,65 @@
+"""Tables for one test run, beside a user's own and never the same."""
+
+import secrets
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from sqlalchemy import URL, Engine, Table, exists, select
+
+from duraspec.sql._database import SCRATCH, Database
+from duraspec.sql._schema._versions import VERSION_TABLE
+from duraspec.sql._transaction import Transaction
+
+
+class ScratchDatabase(Database):
+    """New tables under a random prefix that no `Database` may use, dropped by `close`.
+
+    Without a URL they are in a temporary SQLite file. Another process reaches the same tables
+    with `ScratchDatabase(scratch.url, join=scratch.prefix)`, and leaves them when it closes.
+    """
+
+    _PREFIX = f"{SCRATCH}[0-9a-f]{{12}}_"
+    _PREFIX_RULE = "only the prefix of a scratch database can be joined"
+
+    def __init__(
+        self, url_or_engine: str | URL | Engine | None = None, *, join: str | None = None
+    ) -> None:
+        with ExitStack() as undo:
+            if url_or_engine is None:
+                folder = undo.enter_context(tempfile.TemporaryDirectory(prefix="duraspec-"))
+                url_or_engine = URL.create("sqlite", database=str(Path(folder, "scratch.db")))
+            prefix = f"{SCRATCH}{secrets.token_hex(6)}_" if join is None else join
+            super().__init__(url_or_engine, prefix=prefix)
+            undo.callback(super().close)
+            if join is None:
+                self.schema_version()  # If this fails there is nothing to drop.
+                undo.callback(self._backend.run, self._drop, any_schema=True)
+                self.upgrade()
+            self._undo = undo.pop_all()
+
+    @property
+    def url(self) -> str:
+        """With the password."""
+        return self.engine.url.render_as_string(hide_password=False)
+
+    def empty(self) -> None:
+        """Delete every row."""
+        self._backend.run(self._delete_rows)
+
+    def close(self) -> None:
+        self._undo.close()
+
+    def _tables(self) -> list[Table]:
+        return self._backend.schema.metadata.sorted_tables[::-1]
+
+    def _delete_rows(self, transaction: Transaction) -> None:
+        tables = [table for table in self._tables() if table.name != self.prefix + VERSION_TABLE]
+        in_use = transaction.execute(select(*(exists().select_from(each) for each in tables))).one()
+        for table, has_rows in zip(tables, in_use, strict=True):
+            if has_rows:
+                transaction.execute(table.delete())
+
+    def _drop(self, transaction: Transaction) -> None:
+        for table in self._tables():
+            transaction.connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table.name}")

@@ -1,0 +1,104 @@
+"""Writes whose SQL differs between the databases. Each is built once for a table and columns."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from sqlalchemy import (
+    Executable,
+    Integer,
+    Table,
+    TableValuedAlias,
+    bindparam,
+    column,
+    func,
+    literal_column,
+    select,
+)
+from sqlalchemy import Text as PlainText
+from sqlalchemy.dialects import mysql, postgresql, sqlite
+
+from duraspec.sql._types import escape
+
+Row: TypeAlias = Mapping[str, Any]
+Names: TypeAlias = tuple[str, ...]
+
+EXPECTED = "expected_"
+DUPLICATE = 2**63 - 1
+"""MariaDB's row count does not tell an insert from a duplicate, so the last id is set to this."""
+
+_cached = lru_cache(maxsize=1024)
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+@_cached
+def insert_if_absent(table: Table, dialect: str) -> Executable:
+    if dialect == "postgresql":
+        return postgresql.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
+    if dialect == "sqlite":
+        return sqlite.insert(table).on_conflict_do_nothing()
+    # Unlike INSERT IGNORE, this hides no other error, and locks a duplicate exclusively at once:
+    # two holders of a shared lock would deadlock when both went on to write.
+    key = next(iter(table.primary_key))
+    unchanged = func.IF(func.last_insert_id(literal_column(str(DUPLICATE))), key, key)
+    return mysql.insert(table).on_duplicate_key_update({key.name: unchanged})
+
+
+@_cached
+def insert(table: Table) -> Executable:
+    return table.insert()
+
+
+@_cached
+def select_by(table: Table, key: Names, lock: bool) -> Executable:
+    query = select(table).where(*(table.c[name] == bindparam(name) for name in key))
+    return query.with_for_update() if lock else query
+
+
+@_cached
+def update_one(table: Table, matched: Names) -> Executable:
+    """Sets whichever columns it is given."""
+    return table.update().where(*(table.c[name] == bindparam(EXPECTED + name) for name in matched))
+
+
+@_cached
+def update_batch(table: Table, written: Names, key: Names, expect: Names) -> Executable:
+    """PostgreSQL: one statement, which returns the positions of the rows that matched."""
+    columns = {name: table.c[name].type for name in (*key, *written)}
+    columns |= {EXPECTED + name: table.c[name].type for name in expect}
+    batch = unpacked({**columns, "batch_position": Integer()})
+    return (
+        table.update()
+        .where(*(table.c[name] == batch.c[name] for name in key))
+        .where(*(table.c[name].is_not_distinct_from(batch.c[EXPECTED + name]) for name in expect))
+        # Always true, but the planner now expects few rows and looks each up by its key. It would
+        # otherwise scan a small table, and keep that plan while the table grows.
+        .where(batch.c.batch_position * literal_column("0") == literal_column("0"))
+        .values({name: batch.c[name] for name in written})
+        .returning(batch.c.batch_position)
+    )
+
+
+def unpacked(columns: Mapping[str, Any]) -> TableValuedAlias:
+    """PostgreSQL: the rows in the parameter `batch`, as a table.
+
+    One JSON text costs the client far less than an array for each column.
+    """
+    document = bindparam("batch", type_=PlainText).cast(PlainText).cast(postgresql.JSON)
+    typed = (column(name, kind) for name, kind in columns.items())
+    rows = func.json_to_recordset(document).table_valued(*typed)
+    return rows.render_derived("batch", with_types=True)
+
+
+def packed(rows: Sequence[Row]) -> str:
+    """The parameter of `unpacked`. A column that a row leaves out is null."""
+    document = _encode(rows)
+    if "\\u000" not in document and "\\ud" not in document:
+        return document
+    return _encode(
+        [
+            {name: escape(held) if isinstance(held, str) else held for name, held in row.items()}
+            for row in rows
+        ]
+    )

@@ -1,0 +1,136 @@
+"""What an operation works with, whether the transaction is ours or the caller's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, func, select
+
+from duraspec.core import Json, canonical_json
+from duraspec.sql import _statements as statements
+from duraspec.sql._clock import Clock
+from duraspec.sql._schema._builder import Schema
+from duraspec.sql._statements import EXPECTED, Names, Row
+from duraspec.sql._types import MARIADB
+
+_NOTIFY = select(func.pg_notify(bindparam("channel"), bindparam("topic")))
+
+
+def wake_channel(prefix: str) -> str:
+    return f"{prefix}wake"
+
+
+class Transaction:
+    def __init__(self, connection: Connection, schema: Schema, clock: Clock, *, ours: bool) -> None:
+        self.connection = connection
+        self.clock = clock
+        self.ours = ours
+        name = connection.dialect.name
+        self.dialect = "mariadb" if name in MARIADB else name
+        self._schema = schema
+
+    def now(self, given: int | None = None) -> int:
+        """`given`, or else the database's clock at this moment."""
+        return self.clock.read(self.connection) if given is None else given
+
+    def estimated_now(self, given: int | None = None) -> int:
+        """As `now`, mostly without a round trip, and so perhaps a little behind."""
+        return self.clock.estimate(self.connection) if given is None else given
+
+    def execute(
+        self, statement: Executable, values: Row | Sequence[Row] | None = None
+    ) -> CursorResult[Any]:
+        return self.connection.execute(statement, values)
+
+    def rows(self, statement: Executable, values: Row | None = None) -> list[Row]:
+        result = self.connection.execute(statement, values)
+        names = tuple(result.keys())
+        return [dict(zip(names, row, strict=True)) for row in result.all()]
+
+    def find(self, table: Table, key: Row, *, lock: bool = False) -> Row | None:
+        """The row with these values in a unique key."""
+        found = self.rows(statements.select_by(table, tuple(key), lock), key)
+        return found[0] if found else None
+
+    def insert(self, table: Table, rows: Sequence[Row]) -> None:
+        if rows:
+            self.execute(statements.insert(table), rows)
+
+    def insert_if_absent(self, table: Table, row: Row) -> bool:
+        """False if any unique key is taken. Waits for an open transaction that has taken it."""
+        result = self.execute(statements.insert_if_absent(table, self.dialect), row)
+        if self.dialect == "postgresql":
+            return result.first() is not None
+        if self.dialect == "mariadb":
+            return result.lastrowid != statements.DUPLICATE
+        return result.rowcount == 1
+
+    def lock_or_create(self, table: Table, row: Row) -> Row:
+        """Lock the row with this primary key, first inserting `row` if there is none.
+
+        The insert comes first because on MariaDB a locking read of a missing row locks a gap,
+        and two transactions that hold one gap deadlock when both insert.
+        """
+        key = {column.name: row[column.name] for column in table.primary_key}
+        for _ in range(3):  # The row may be deleted between the two statements.
+            if self.insert_if_absent(table, row):
+                return row
+            if found := self.find(table, key, lock=True):
+                return found
+        self.insert(table, [row])  # Another unique key is taken, and the database will say which.
+        return row
+
+    def update(self, table: Table, values: Row, *, where: Row) -> bool:
+        """Whether a row matched. With a version in `where`, this is compare-and-swap."""
+        expected = {EXPECTED + name: value for name, value in where.items()}
+        statement = statements.update_one(table, tuple(where))
+        return self.execute(statement, {**values, **expected}).rowcount > 0
+
+    def update_many(
+        self, table: Table, rows: Sequence[Row], *, expect: Names = (), columns: Names = ()
+    ) -> list[bool]:
+        """Update rows by primary key, and say of each whether it matched.
+
+        For each column in `expect`, a row holds the value it must still have as `expected_<name>`.
+        `columns` are written, as null where a row has none; by default, those of the first row.
+        """
+        if not rows:
+            return []
+        key = tuple(column.name for column in table.primary_key)
+        written = columns or tuple(name for name in rows[0] if name in table.c and name not in key)
+        if self.dialect == "postgresql":
+            batch = [{**row, "batch_position": position} for position, row in enumerate(rows)]
+            statement = statements.update_batch(table, written, key, expect)
+            matched = set(self.execute(statement, {"batch": statements.packed(batch)}).scalars())
+            return [position in matched for position in range(len(rows))]
+        return [
+            self.update(
+                table,
+                {name: row.get(name) for name in written},
+                where={name: row[name] for name in key}
+                | {name: row[EXPECTED + name] for name in expect},
+            )
+            for row in rows
+        ]
+
+    def wake(self, topic: str) -> None:
+        """Tell idle workers, at commit, that there is work. Only PostgreSQL can."""
+        if self.dialect == "postgresql":
+            self.execute(_NOTIFY, {"channel": wake_channel(self._schema.prefix), "topic": topic})
+
+    def audit(
+        self,
+        machine: str,
+        store: str,
+        subject: str,
+        action: str,
+        *,
+        at: int,
+        actor: str | None = None,
+        details: Json = None,
+    ) -> None:
+        """Record an operator's action, to commit with it."""
+        entry = {"machine": machine, "store": store, "subject": subject, "action": action}
+        written = None if details is None else canonical_json(details)
+        self.insert(
+            self._schema["audit"], [{**entry, "at": at, "actor": actor, "details": written}]
+        )

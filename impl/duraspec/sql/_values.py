@@ -1,0 +1,42 @@
+"""Ids, tokens and durations, as the specification wants them."""
+
+import secrets
+import time
+from datetime import UTC, datetime, timedelta
+from typing import overload
+
+from duraspec.sql._errors import StoreError
+
+_MILLISECOND = timedelta(milliseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def new_id(prefix: str = "") -> str:
+    """32 hexadecimal digits that begin with the time, so that an index grows at its end."""
+    return f"{prefix}{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+def new_token(prefix: str = "") -> str:
+    return prefix + secrets.token_hex(16)
+
+
+@overload
+def milliseconds(duration: timedelta, name: str = ...) -> int: ...
+@overload
+def milliseconds(duration: None, name: str = ...) -> None: ...
+def milliseconds(duration: timedelta | None, name: str = "a duration") -> int | None:
+    """Rounded up, so that nothing happens early. A bare number has no unit, and is refused."""
+    if duration is None:
+        return None
+    if not isinstance(duration, timedelta):
+        raise StoreError(f"{name} should be a timedelta, not {duration!r}")
+    return -(-duration // _MILLISECOND)
+
+
+def instant(moment: datetime | int) -> int:
+    """Milliseconds since 1970."""
+    if not isinstance(moment, datetime):
+        return moment
+    if moment.utcoffset() is None:
+        raise StoreError(f"the time {moment} needs a time zone")
+    return (moment - _EPOCH) // _MILLISECOND

@@ -1,0 +1,251 @@
+"""The three databases as fixtures, and helpers to force interleavings and read query plans."""
+
+import asyncio
+import json
+import os
+import re
+import socket
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import pytest
+from sqlalchemy import event, make_url
+
+from duraspec.sql import ScratchDatabase
+from tests.support import require, require_module
+
+KINDS = ("sqlite", "postgresql", "mariadb")
+PATIENCE = 60  # seconds; only a broken test waits this long
+_SERVERS = {
+    "postgresql": ("DURASPEC_TEST_POSTGRES", "postgresql://postgres@127.0.0.1:5432/test", 5432),
+    "mariadb": ("DURASPEC_TEST_MARIADB", "mariadb://root@127.0.0.1:3306/test", 3306),
+}
+
+
+def on(*kinds):
+    """Run a test that takes `database` on these kinds only."""
+    return pytest.mark.parametrize("database", kinds, indirect=True)
+
+
+on_servers = on("postgresql", "mariadb")
+
+
+@cache
+def _answers(host, port):
+    try:
+        socket.create_connection((host, port), timeout=5).close()
+    except OSError:
+        return False
+    return True
+
+
+def server_url(kind):
+    """The URL of a test server. Skips the test without one."""
+    variable, default, port = _SERVERS[kind]
+    require_module("psycopg" if kind == "postgresql" else "pymysql")
+    url = os.environ.get(variable, default)
+    address = make_url(url)
+    present = address.host is None or _answers(address.host, address.port or port)
+    require(present, f"a {kind} server (set {variable})")
+    return url
+
+
+def kind_of(database):
+    return database.engine.dialect.name.replace("mysql", "mariadb")
+
+
+def table_of(database, name):
+    return database._backend.schema[name]
+
+
+@pytest.fixture(scope="session")
+def scratch_databases():
+    with ExitStack() as stack:
+        yield cache(
+            lambda kind: stack.enter_context(
+                ScratchDatabase(None if kind == "sqlite" else server_url(kind))
+            )
+        )
+
+
+@pytest.fixture(params=KINDS)
+def database(request, scratch_databases):
+    """Empty tables of the current schema. They are made once, and emptied for each test."""
+    scratch = scratch_databases(request.param)
+    scratch.empty()
+    return scratch
+
+
+@pytest.fixture
+def orders(database):
+    """A table of the user's own, with one integer column `id`."""
+    from sqlalchemy import Column, Integer, MetaData, Table
+
+    key = Column("id", Integer, primary_key=True, autoincrement=False)
+    table = Table(f"{database.prefix}orders", MetaData(), key)
+    table.create(database.engine)
+    yield table
+    table.drop(database.engine)
+
+
+def run_async(database, scenario):
+    """Run `await scenario(engine)` with an asyncpg engine on the same PostgreSQL."""
+    require_module("asyncpg")
+    require_module("greenlet")
+    from sqlalchemy.ext.asyncio import create_async_engine
+
+    async def run():
+        engine = create_async_engine(database.engine.url.set(drivername="postgresql+asyncpg"))
+        try:
+            return await scenario(engine)
+        finally:
+            await engine.dispose()
+
+    return asyncio.run(run())
+
+
+def in_thread(function, *arguments, **keywords):
+    """Start a call, and return its future."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*arguments, **keywords))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+@contextmanager
+def listening(engine, name, listener):
+    """Hear the engine's events, on connections opened from now on."""
+    event.listen(engine, name, listener)
+    try:
+        yield
+    finally:
+        event.remove(engine, name, listener)
+
+
+@contextmanager
+def paused(database, function, *, before):
+    """Run `function` on a thread, held just before its first statement that matches `before`.
+
+    The block runs meanwhile, and gets the future. `before="COMMIT"` holds it before its commit.
+    """
+    arrived, released, held = threading.Event(), threading.Event(), []
+
+    def hold(statement):
+        is_ours = threading.get_ident() in held and not arrived.is_set()
+        if is_ours and re.search(before, statement, re.DOTALL):
+            arrived.set()
+            released.wait(PATIENCE)
+
+    def run():
+        held.append(threading.get_ident())
+        return function()
+
+    with (
+        listening(database.engine, "before_cursor_execute", lambda *call: hold(call[2])),
+        listening(database.engine, "commit", lambda _connection: hold("COMMIT")),
+    ):
+        future = in_thread(run)
+        try:
+            _wait_for(lambda: arrived.is_set() or future.done())
+            assert arrived.is_set(), f"never reached {before}, and gave {future.result()!r}"
+            yield future
+        finally:
+            released.set()
+            future.exception(PATIENCE)
+
+
+def blocked_or_done(database, future):
+    """Wait until the call has ended (False) or is waiting for a lock on our tables (True).
+
+    SQLite cannot say who waits, so there a call counts as blocked if it lasts 0.2 s.
+    """
+    if kind_of(database) == "sqlite":
+        deadline = time.monotonic() + 0.2
+        _wait_for(lambda: future.done() or time.monotonic() > deadline)
+        return not future.done()
+    query, pause = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'", 0.005
+    if kind_of(database) == "mariadb":  # This view is refreshed only after 0.1 s without a reader.
+        query = "SELECT trx_query FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'"
+        pause = 0.15
+
+    def is_waiting():
+        time.sleep(pause)
+        with database.engine.connect() as connection:
+            waiting = connection.exec_driver_sql(query).scalars()
+            return any(database.prefix in str(statement) for statement in waiting)
+
+    _wait_for(lambda: future.done() or is_waiting())
+    return not future.done()
+
+
+def _wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the interleaving never came about"
+        time.sleep(0.002)
+
+
+@contextmanager
+def statements(database):
+    """Collects `(sql, parameters)` of everything sent."""
+    sent = []
+
+    def note(_connection, _cursor, statement, parameters, _context, many):
+        sent.append((statement, parameters[0] if many and type(parameters) is list else parameters))
+
+    with listening(database.engine, "before_cursor_execute", note):
+        yield sent
+
+
+def analyze(database, *names):
+    verb = "ANALYZE TABLE" if kind_of(database) == "mariadb" else "ANALYZE"
+    with database.engine.begin() as connection:
+        for name in names:
+            connection.exec_driver_sql(f"{verb} {database.prefix}{name}")
+
+
+def full_scans(database, function, *names):
+    """The statements of `function()` whose plans read all of a named table, with those plans.
+
+    Fill the tables and `analyze` them first: a planner rightly scans a small table.
+    """
+    with statements(database) as sent:
+        function()
+    tables, found = [database.prefix + name for name in names], []
+    reads = [each for each in sent if any(table in each[0] for table in tables)]
+    assert reads, "nothing touched these tables"
+    with database.engine.connect() as connection:
+        for statement, parameters in reads:
+            if not re.match(r"\s*INSERT[^(]*\([^)]*\) VALUES", statement):
+                scans = _SCANS[kind_of(database)](connection, statement, parameters)
+                found += [(statement, scan) for scan in scans if any(t in scan for t in tables)]
+    return found
+
+
+def _sqlite_scans(connection, statement, parameters):
+    plan = connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters)
+    return [step.detail for step in plan if step.detail.startswith("SCAN")]
+
+
+def _postgresql_scans(connection, statement, parameters):
+    plan = connection.exec_driver_sql(f"EXPLAIN {statement}", parameters).scalars()
+    return [line for line in plan if "Seq Scan" in line]
+
+
+def _mariadb_scans(connection, statement, parameters):
+    plan = connection.exec_driver_sql(f"EXPLAIN {statement}", parameters).mappings()
+    return [
+        json.dumps(dict(step), default=str) for step in plan if step["type"] in ("ALL", "index")
+    ]
+
+
+_SCANS = {"sqlite": _sqlite_scans, "postgresql": _postgresql_scans, "mariadb": _mariadb_scans}
