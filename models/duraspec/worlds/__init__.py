@@ -2,10 +2,12 @@
 
 from duraspec.worlds._catalog import explorations_of, world_of
 from duraspec.worlds._data import Pick, around
-from duraspec.worlds._properties import DeadEnd, Fairness, Law, Liveness, Property, Step
+from duraspec.worlds._loading import load_explorations, load_machine, load_world
+from duraspec.worlds._properties import EVERY_STEP, DeadEnd, Fairness, Law, Liveness, Property, Step
 from duraspec.worlds._world import FunctionCall, World
 
 __all__ = [
+    "EVERY_STEP",
     "DeadEnd",
     "Fairness",
     "FunctionCall",
@@ -17,5 +19,8 @@ __all__ = [
     "World",
     "around",
     "explorations_of",
+    "load_explorations",
+    "load_machine",
+    "load_world",
     "world_of",
 ]

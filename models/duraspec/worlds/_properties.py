@@ -41,6 +41,8 @@ class Property(Generic[State, Command, Ghost]):
     name: str
     statement: str
     holds: Callable[[Step[State, Command, Ghost]], bool]
+    accepted_only: bool = False
+    """It says nothing about refusals, which are most steps, so a search need not ask."""
 
 
 @frozen
@@ -67,6 +69,12 @@ class Fairness(Generic[State, Command, Ghost]):
 
 def _any_step(_step: object) -> bool:
     return True
+
+
+EVERY_STEP: Fairness[Any, Any, Any] = Fairness(
+    "every step that stays possible is taken at last", _any_step, strong=True
+)
+"""Strong fairness for each single step. Only a trap, which has no way out at all, defeats it."""
 
 
 @frozen

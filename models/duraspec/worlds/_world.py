@@ -37,11 +37,15 @@ class World(ABC, Generic[State, Command, Ghost]):
     properties: Sequence[Property[State, Command, Ghost]] = ()
     goals: Sequence[Property[State, Command, Ghost]] = ()
     """Situations that a thorough run reaches, so that an idle model cannot pass."""
+    false_claims: Sequence[Property[State, Command, Ghost]] = ()
+    """What a user might believe. The explorer must refute each, and publishes how."""
     laws: Sequence[Law] = ()
     liveness: Sequence[Liveness[State, Command, Ghost]] = ()
     known_dead_ends: Sequence[DeadEnd[State, Ghost]] = ()
     unreachable_reasons: Mapping[str, str] = MappingProxyType({})
     """Reasons that no history from nothing gives, each with why."""
+    not_checked: Mapping[str, str] = MappingProxyType({})
+    """Properties of the protocol that no world can judge, each with why."""
 
     @abstractmethod
     def start(self) -> Ghost:
@@ -80,6 +84,12 @@ class World(ABC, Generic[State, Command, Ghost]):
         """Whether it is right for nothing more to happen."""
         name = None if state is None else self.machine.status(state)
         return any(status.final and status.name == name for status in self.machine.statuses)
+
+    def ending(self, state: State | None, ghost: Ghost) -> str | None:
+        """How things stand if they rest here, in a few words. Each ending gets an example."""
+        if state is None or not self.is_finished(state, ghost):
+            return None
+        return str(self.machine.status(state))
 
     def take(
         self, state: State | None, ghost: Ghost, command: Command

@@ -4,8 +4,8 @@ from duraspec.wire._catalog import MACHINE_NAMES, machine_named
 from duraspec.wire._codec import Codec, WireError, codec
 from duraspec.wire._machine_codec import MachineCodec, machine_codec
 from duraspec.wire._matching import Difference, Matcher, expectation
-from duraspec.wire._reading import open_text, parse_json, read_lines
-from duraspec.wire._vectors import Call, Case, Trace, TraceStep, case_line, read_cases
+from duraspec.wire._reading import open_text, parse_json, read_lines, read_toml
+from duraspec.wire._vectors import Call, Case, Trace, TraceStep, Violation, case_line, read_cases
 
 __all__ = [
     "MACHINE_NAMES",
@@ -17,6 +17,7 @@ __all__ = [
     "Matcher",
     "Trace",
     "TraceStep",
+    "Violation",
     "WireError",
     "case_line",
     "codec",
@@ -27,4 +28,5 @@ __all__ = [
     "parse_json",
     "read_cases",
     "read_lines",
+    "read_toml",
 ]

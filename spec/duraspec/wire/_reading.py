@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import math
+import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from duraspec.wire._codec import WireError
 
 MAX_NESTING = 200
 MAX_LINE_CHARACTERS = 16 * 2**20
+MAX_TOML_CHARACTERS = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -43,6 +45,22 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
             if len(line) > MAX_LINE_CHARACTERS:
                 raise WireError(f"{path}:{number}: longer than {MAX_LINE_CHARACTERS:,} characters")
             yield number, line
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with open_text(path) as stream:
+        text = stream.read(MAX_TOML_CHARACTERS + 1)
+    if len(text) > MAX_TOML_CHARACTERS:
+        raise WireError(f"{path}: longer than {MAX_TOML_CHARACTERS:,} characters")
+    # The parser needs quadratic time for a dotted key, so a long one must not reach it.
+    if any(line.count(".") > MAX_NESTING for line in text.split("\n")):
+        raise WireError(f"{path}: a line has more than {MAX_NESTING} dots; break it up")
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise WireError(f"{path}: not TOML: {error}") from None
+    except RecursionError:
+        raise WireError(f"{path}: nested too deeply") from None
 
 
 def parse_json(text: str) -> Json:

@@ -37,11 +37,24 @@ class _Case(_Strict):
     """Optional features without which an implementation is not asked this case."""
 
 
+class Violation(_Strict):
+    """What a trace is a counterexample to, and in which of its machine's explorations."""
+
+    property: str
+    exploration: int = Field(default=0, ge=0)
+    deep: bool = False
+    definition: str | None = None
+    """The file of the saga that was explored, if it was a user's."""
+    loop_from: int | None = Field(default=None, ge=0)
+    """For liveness: so many steps lead into the loop, and the others go round it once."""
+
+
 class Trace(_Case):
     """Commands applied one after another, from the state `given` or from nothing."""
 
     given: Any = None
     steps: list[TraceStep] = Field(min_length=1)
+    violates: Violation | None = None
 
 
 class Call(_Case):

@@ -1,0 +1,69 @@
+"""What a MACHINE argument names: one of ours, `module:attribute`, or a TOML file."""
+
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from duraspec.core import DuraspecError, Machine
+from duraspec.wire import MACHINE_NAMES, machine_named
+from duraspec.worlds._catalog import SYSTEMS, explorations_of, world_of
+from duraspec.worlds._derived import DerivedWorld
+from duraspec.worlds._plain import read_plain_world
+from duraspec.worlds._world import World
+
+OUR_NAMES = (*MACHINE_NAMES, *SYSTEMS.values())
+
+
+def load_machine(text: str) -> Machine[Any, Any]:
+    """Unlike `load_world`, this takes a machine whose commands cannot be listed."""
+    if text in MACHINE_NAMES:
+        return machine_named(text)
+    found = load_world(text) if text in OUR_NAMES else _users(text)
+    return found if isinstance(found, Machine) else found.machine
+
+
+def load_world(text: str) -> World[Any, Any, Any]:
+    """The widest world of the machine, for sampling."""
+    return world_of(text) if text in MACHINE_NAMES else load_explorations(text)[0]
+
+
+def load_explorations(text: str, *, deep: bool = False) -> list[World[Any, Any, Any]]:
+    """The worlds of the machine that are searched exhaustively."""
+    if text in OUR_NAMES:
+        return explorations_of(text, deep=deep)
+    found = _users(text)
+    return [DerivedWorld(found) if isinstance(found, Machine) else found]
+
+
+def _users(text: str) -> World[Any, Any, Any] | Machine[Any, Any]:
+    module, colon, attribute = text.partition(":")
+    is_path = text.lower().endswith((".toml", ".toml.gz")) or "/" in text
+    if colon and module and attribute and not is_path:
+        return _imported(text)
+    if is_path or _is_file(text):
+        return read_plain_world(Path(text))
+    raise DuraspecError(
+        f"unknown machine {text!r}: give module:attribute, a TOML file, "
+        f"or one of {', '.join(OUR_NAMES)}"
+    )
+
+
+def _is_file(text: str) -> bool:
+    try:
+        return Path(text).is_file()
+    except OSError:
+        return False
+
+
+def _imported(text: str) -> World[Any, Any, Any] | Machine[Any, Any]:
+    try:
+        found = pkgutil.resolve_name(text)
+        if isinstance(found, type) and issubclass(found, World):
+            found = found()
+    except Exception as error:  # importing runs the user's code, which may raise anything
+        raise DuraspecError(f"cannot load {text}: {type(error).__name__}: {error}") from error
+    if not isinstance(found, World | Machine):
+        raise DuraspecError(f"{text} is a {type(found).__name__}, not a Machine or a World")
+    if isinstance(found, World) and not isinstance(getattr(found, "machine", None), Machine):
+        raise DuraspecError(f"{text} is a World without a `machine`")
+    return found
