@@ -1,0 +1,128 @@
+"""Brings the findings about one machine together, and gives the verdict."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from duraspec.core import Edge
+from duraspec.verify._checks import Findings, finding
+from duraspec.verify._results import (
+    Ending,
+    Evidence,
+    Kind,
+    MachineReport,
+    PropertyReport,
+    Result,
+    Verdict,
+)
+from duraspec.verify._search import EDGES_AS_DECLARED
+from duraspec.verify._subject import Subject
+
+MOST_NAMED = 20
+_MUST_BE_FOUND = (Kind.GOAL, Kind.FALSE_CLAIM)
+_MAY_STAY_OPEN = (Kind.OUT_OF_SCOPE, Kind.KNOWN_DEAD_END)
+
+
+def machine_report(subject: Subject, pieces: Sequence[Findings]) -> MachineReport:
+    explorations = tuple(piece.exploration for piece in pieces if piece.exploration)
+    complete = all(each.complete for each in explorations)
+    reached = set[Edge]().union(*(piece.edges for piece in pieces))
+    missed = tuple(edge for edge in subject.machine.edges if edge not in reached)
+    found = [each for piece in pieces for each in piece.properties]
+    if explorations and subject.machine.edges and subject.definition is None:
+        found += _coverage(subject, reached, missed, complete)
+    properties = [_settled(each, complete) for each in _merged(found)]
+    endings: dict[str, Ending] = {}
+    for ending in (ending for piece in pieces for ending in piece.endings):
+        endings.setdefault(ending.name, ending)
+    return MachineReport(
+        name=subject.machine.name,
+        source=subject.source,
+        verdict=_verdict(properties, complete),
+        explorations=explorations,
+        properties=tuple(sorted(properties, key=lambda each: list(Kind).index(each.kind))),
+        edges_reached=tuple(sorted(reached, key=str)),
+        edges_missed=missed,
+        endings=tuple(endings.values()),
+        definition=subject.definition,
+    )
+
+
+def _coverage(
+    subject: Subject, reached: set[Edge], missed: Sequence[Edge], complete: bool
+) -> list[PropertyReport]:
+    """No single exploration has to reach everything, but together they must."""
+    entered = {edge.target for edge in reached} | {edge.source for edge in reached}
+    unreachable = [each.name for each in subject.machine.statuses if each.name not in entered]
+    evidence = Evidence(Result.EXHAUSTED)
+    if unreachable:
+        result = Result.VIOLATED if complete else Result.NOT_CHECKED
+        evidence = Evidence(result, f"never reached: {_listed(unreachable)}")
+    reports = [
+        finding("states_reachable", "Every declared state is reached.", Kind.STRUCTURE, evidence)
+    ]
+    if missed and complete:
+        evidence = Evidence(Result.VIOLATED, f"never taken: {_listed(missed)}")
+        reports.append(finding(EDGES_AS_DECLARED, "", Kind.STRUCTURE, evidence))
+    return reports
+
+
+def _listed(items: Sequence[object]) -> str:
+    more = f" and {len(items) - MOST_NAMED:,} more" if len(items) > MOST_NAMED else ""
+    return ", ".join(map(str, items[:MOST_NAMED])) + more
+
+
+def _merged(reports: Iterable[PropertyReport]) -> list[PropertyReport]:
+    merged: dict[str, PropertyReport] = {}
+    for report in reports:
+        if (first := merged.setdefault(report.name, report)) is report:
+            continue
+        stronger = max(first, report, key=lambda each: list(Result).index(each.result))
+        shown = [each.examples for each in (first, report) if each.examples]
+        merged[report.name] = replace(
+            report if first.kind is Kind.OUT_OF_SCOPE else first,
+            result=stronger.result,
+            evidence=tuple(dict.fromkeys(first.evidence + report.evidence)),
+            examples=min(shown, key=lambda examples: len(examples[0].steps), default=()),
+        )
+    return list(merged.values())
+
+
+def _settled(report: PropertyReport, complete: bool) -> PropertyReport:
+    if report.result is not Result.NOT_FOUND:
+        return report
+    if not complete:
+        return replace(report, result=Result.NOT_CHECKED)
+    if report.kind not in _MUST_BE_FOUND:
+        return report
+    evidence = Evidence(Result.VIOLATED, "no exploration has an example of it")
+    return replace(report, result=Result.VIOLATED, evidence=(evidence,))
+
+
+def _verdict(properties: Sequence[PropertyReport], complete: bool) -> Verdict:
+    if any(each.result is Result.VIOLATED for each in properties):
+        return Verdict.VIOLATED
+    judged = [each for each in properties if each.kind not in _MAY_STAY_OPEN]
+    unproved = any(
+        each.result is Result.NOT_PROVED for report in judged for each in report.evidence
+    )
+    unchecked = any(each.result is Result.NOT_CHECKED for each in judged)
+    return Verdict.INCONCLUSIVE if unproved or unchecked or not complete else Verdict.HELD
+
+
+def summary(machines: Sequence[MachineReport], verdict: Verdict) -> str:
+    claims = (Kind.SAFETY, Kind.LIVENESS, Kind.LAW, Kind.STRUCTURE, Kind.OUT_OF_SCOPE)
+    results = Counter(
+        each.result
+        for machine in machines
+        for each in machine.properties
+        if each.kind in claims or each.result is Result.VIOLATED
+    )
+    counts = ", ".join(
+        f"{results[result]} {result.replace('_', ' ')}"
+        for result in reversed(Result)
+        if results[result]
+    )
+    states = sum(each.states for machine in machines for each in machine.explorations)
+    what = machines[0].name if len(machines) == 1 else f"{len(machines)} machines"
+    return f"{verdict}: {what}, {states:,} states; properties: {counts}"

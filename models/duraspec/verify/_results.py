@@ -1,0 +1,126 @@
+"""The result of a run. Its JSON, the text and the HTML page are all derived from these values."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+from duraspec.core import Edge, Json, frozen
+from duraspec.wire import codec
+
+
+class Verdict(StrEnum):
+    HELD = "held"
+    INCONCLUSIVE = "inconclusive"
+    VIOLATED = "violated"
+
+    @property
+    def exit_status(self) -> int:
+        return {Verdict.HELD: 0, Verdict.VIOLATED: 1, Verdict.INCONCLUSIVE: 3}[self]
+
+
+class Kind(StrEnum):
+    SAFETY = "safety"
+    LIVENESS = "liveness"
+    LAW = "law"
+    STRUCTURE = "structure"
+    GOAL = "goal"
+    FALSE_CLAIM = "false_claim"
+    KNOWN_DEAD_END = "known_dead_end"
+    OUT_OF_SCOPE = "out_of_scope"
+
+
+class Result(StrEnum):
+    """From the weakest to the one that outranks all others."""
+
+    NOT_CHECKED = "not_checked"
+    NOT_PROVED = "not_proved"
+    """A proof was tried, and neither confirmed nor refuted."""
+    NOT_FOUND = "not_found"
+    """No example of a goal, known dead end or false claim lies within the bounds."""
+    SAMPLED = "sampled"
+    EXHAUSTED = "exhausted"
+    PROVED = "proved"
+    FOUND = "found"
+    VIOLATED = "violated"
+
+
+@frozen
+class Evidence:
+    """What one search, sample or proof says about a property."""
+
+    result: Result
+    detail: str = ""
+    exploration: int | None = None
+    """Its index among the machine's explorations."""
+
+
+@frozen
+class ShownStep:
+    command: Json
+    source: str | None
+    target: str | None
+    reply: Json
+    """As the adapter protocol answers `step`; null if `step` raised."""
+
+
+@frozen
+class Example:
+    steps: tuple[ShownStep, ...]
+    loop_from: int | None = None
+    remark: str = ""
+    vector: str | None = None
+    """One line for `duraspec replay`."""
+
+
+@frozen
+class PropertyReport:
+    name: str
+    statement: str
+    kind: Kind
+    result: Result
+    evidence: tuple[Evidence, ...]
+    fairness: tuple[str, ...] = ()
+    examples: tuple[Example, ...] = ()
+
+
+@frozen
+class ExplorationReport:
+    bounds: str
+    states: int
+    steps: int
+    depth: int
+    cut_off: int
+    complete: bool
+
+
+@frozen
+class Ending:
+    name: str
+    example: Example
+
+
+@frozen
+class MachineReport:
+    name: str
+    source: str
+    """The MACHINE argument that names it."""
+    verdict: Verdict
+    explorations: tuple[ExplorationReport, ...]
+    properties: tuple[PropertyReport, ...]
+    edges_reached: tuple[Edge, ...]
+    edges_missed: tuple[Edge, ...]
+    endings: tuple[Ending, ...]
+    definition: str | None = None
+
+
+@frozen
+class Report:
+    kind: ClassVar[str] = "verify"
+    format: ClassVar[int] = 1
+    deep: bool
+    machines: tuple[MachineReport, ...]
+    not_run: tuple[str, ...]
+    verdict: Verdict
+    summary: str
+
+    def to_json(self) -> Json:
+        return codec(Report).encode(self)

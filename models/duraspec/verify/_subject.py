@@ -1,0 +1,49 @@
+"""What a run checks for one MACHINE argument."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from duraspec.core import DuraspecError, Machine
+from duraspec.verify._search import AnyWorld
+from duraspec.wire import MACHINE_NAMES
+from duraspec.worlds import World, load_explorations, world_of
+from duraspec.worlds._catalog import SYSTEMS
+from duraspec.worlds._derived import DerivedWorld
+
+
+@dataclass(frozen=True)
+class Subject:
+    source: str
+    explorations: Sequence[AnyWorld]
+    deep: bool = False
+    wide: AnyWorld | None = None
+    """Sampled for the properties that no exploration has."""
+    definition: str | None = None
+
+    @property
+    def worlds(self) -> list[AnyWorld]:
+        return [*self.explorations, *([self.wide] if self.wide else [])]
+
+    @property
+    def machine(self) -> Machine[object, object]:
+        return self.worlds[0].machine
+
+
+def subject_of(what: str | AnyWorld | Machine[object, object], *, deep: bool = False) -> Subject:
+    if isinstance(what, Machine):
+        return Subject(what.name, [DerivedWorld(what)], deep)
+    if isinstance(what, World):
+        return Subject(what.machine.name, [what], deep)
+    wide = world_of(what) if what in MACHINE_NAMES else None
+    return Subject(what, load_explorations(what, deep=deep), deep, wide)
+
+
+def subject_of_definition(source: str, path: Path, *, deep: bool = False) -> Subject:
+    """A user's own definition, run by the system around one of our machines."""
+    system = SYSTEMS.get(source, source)
+    module = import_module(f"duraspec.worlds._{system}") if system in SYSTEMS.values() else None
+    if module is None or not hasattr(module, "explorations_of_file"):
+        raise DuraspecError(f"{source} takes no definition; use: verify saga --definition FILE")
+    return Subject(system, list(module.explorations_of_file(path, deep)), deep, None, str(path))

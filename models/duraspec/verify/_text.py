@@ -1,0 +1,99 @@
+"""A report as lines for a terminal."""
+
+from collections.abc import Iterator
+
+from duraspec.core import canonical_json, printable
+from duraspec.verify._results import (
+    Example,
+    Kind,
+    MachineReport,
+    PropertyReport,
+    Result,
+    ShownStep,
+)
+from duraspec.worlds._loading import OUR_NAMES
+
+WIDEST_ARGUMENTS = 90
+_FOUND = {Kind.GOAL: "reached", Kind.FALSE_CLAIM: "refuted", Kind.KNOWN_DEAD_END: "dead end"}
+
+
+def machine_lines(machine: MachineReport) -> Iterator[str]:
+    return map(printable, _machine(machine))
+
+
+def example_lines(example: Example) -> Iterator[str]:
+    return map(printable, _example(example))
+
+
+def _machine(machine: MachineReport) -> Iterator[str]:
+    yield f"{machine.definition or machine.name}: {machine.verdict}"
+    for number, each in enumerate(machine.explorations, 1):
+        cut = f", {each.cut_off:,} at a bound" if each.cut_off else ""
+        stopped = "" if each.complete else "; STOPPED at the limit (--most-states)"
+        yield f"  [{number}] {each.bounds or 'no stated bounds'}"
+        size = f"{each.states:,} states{cut}, {each.steps:,} steps, depth {each.depth}"
+        yield f"      {size}{stopped}"
+    for report in machine.properties:
+        yield from _property(report)
+    if machine.endings and (machine.definition or machine.source not in OUR_NAMES):
+        yield "  It can end:"
+        for ending in machine.endings:
+            commands = ", ".join(str(step.command.get("type")) for step in ending.example.steps)
+            yield f"    {ending.name}"
+            yield f"      after {commands}"
+
+
+def _property(report: PropertyReport) -> Iterator[str]:
+    result = report.result
+    word = _FOUND[report.kind] if result is Result.FOUND else result.replace("_", " ")
+    word = word.upper() if result is Result.VIOLATED else word
+    yield f"  {word:<12}{report.name}  {_how(report)}".rstrip()
+    notable = report.kind in (Kind.FALSE_CLAIM, Kind.KNOWN_DEAD_END)
+    if result is Result.VIOLATED or notable:
+        yield f"{'':14}{report.statement}"
+    if report.fairness:
+        yield f"{'':14}if {'; '.join(report.fairness)}"
+    for example in report.examples if result is Result.VIOLATED else ():
+        yield from (f"{'':14}{line}" for line in _example(example))
+
+
+def _how(report: PropertyReport) -> str:
+    """The evidence for the result; a proof also names the searches, and a failed one shows."""
+    shown = {report.result, Result.NOT_PROVED}
+    if report.result is Result.PROVED:
+        shown.add(Result.EXHAUSTED)
+    evidence = [each for each in report.evidence if each.result in shown]
+    numbers = [str(each.exploration + 1) for each in evidence if each.exploration is not None]
+    searched = f"[{','.join(numbers)}]" if numbers else ""
+    details = list(dict.fromkeys(each.detail for each in evidence if each.detail))
+    if report.result is Result.PROVED:
+        return "; ".join([*details, *([f"exhausted {searched}"] if numbers else [])])
+    return (
+        f"{searched} {'; '.join(details[:1] if report.result is Result.FOUND else details)}".strip()
+    )
+
+
+def _example(example: Example) -> Iterator[str]:
+    for index, step in enumerate(example.steps):
+        if index == example.loop_from:
+            yield "and then, for ever:"
+        yield f"{index + 1:>3}. {_step(step)}"
+    if example.loop_from == len(example.steps):
+        yield "and there it may rest for ever: fairness forces no step"
+    if example.remark:
+        yield example.remark
+
+
+def _step(step: ShownStep) -> str:
+    arguments = " ".join(
+        f"{name}={canonical_json(value)}"
+        for name, value in step.command.items()
+        if name != "type" and value is not None
+    )
+    if len(arguments) > WIDEST_ARGUMENTS:
+        arguments = f"{arguments[:WIDEST_ARGUMENTS]}..."
+    if step.reply is None:
+        outcome = "raises"
+    else:
+        outcome = f"-> {step.target}" if step.reply["ok"] else f"refused: {step.reply['reason']}"
+    return " ".join(filter(None, (str(step.command.get("type")), arguments, outcome)))
