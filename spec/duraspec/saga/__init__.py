@@ -35,7 +35,9 @@ from duraspec.saga._ids import (
     start_request_digest,
     timer_id,
 )
+from duraspec.saga._machine import MACHINE
 from duraspec.saga._payload import MAX_DATA_BYTES, PayloadContract, RawPayload, StepOutput
+from duraspec.saga._plan import Plan, PlanEntry, freeze_plan
 from duraspec.saga._reasons import Escalation, Reason
 from duraspec.saga._state import (
     Action,
@@ -60,9 +62,12 @@ from duraspec.saga._state import (
     Transition,
     TriggerKind,
 )
+from duraspec.saga._statuses import check_transition
+from duraspec.saga._step import step
 from duraspec.saga._text import check_key, check_name
 
 __all__ = [
+    "MACHINE",
     "MAX_DATA_BYTES",
     "Action",
     "Attempt",
@@ -90,6 +95,8 @@ __all__ = [
     "Pause",
     "PayloadContract",
     "Phase",
+    "Plan",
+    "PlanEntry",
     "Policy",
     "PurgeInbox",
     "RawPayload",
@@ -117,11 +124,14 @@ __all__ = [
     "TriggerKind",
     "check_key",
     "check_name",
+    "check_transition",
     "command_id",
     "definition_digest",
     "effect_id",
+    "freeze_plan",
     "result_event_id",
     "scheduled_business_key",
     "start_request_digest",
+    "step",
     "timer_id",
 ]
