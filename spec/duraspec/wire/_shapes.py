@@ -121,6 +121,10 @@ class Spelled(Shape):
     def holds(self, value: object) -> bool:
         return isinstance(value, self.kind)
 
+    def members(self, document: Json) -> Mapping[str, Shape]:
+        """Those that its schema names, so that a case can expect one of them to be absent."""
+        return dict.fromkeys(self.spelling.schema.get("properties", ()), ANY)
+
 
 CALLER_DATA = Spelled(Spelling(read=Data.of, write=lambda data: data.value, schema={}), Data)
 
