@@ -1,0 +1,112 @@
+"""The commands of one subscription, their ranges, and its one effect."""
+
+from typing import ClassVar, TypeAlias
+
+from duraspec.completion._limits import FAILURE_BYTES, MAX_DELAY_MS, MAX_GENERATION
+from duraspec.completion._requests import SubscribeRequest
+from duraspec.completion._text import is_plain, is_time
+from duraspec.core import Data, Malformed, frozen, is_integer
+
+
+@frozen
+class Confirmed:
+    kind: ClassVar[str] = "confirmed"
+
+
+@frozen
+class TryAgain:
+    kind: ClassVar[str] = "retry"
+    reason: str
+    retry_after_ms: int | None = None
+    """The receiver's wish. It can only lengthen the backoff."""
+
+
+Outcome: TypeAlias = Confirmed | TryAgain
+
+
+@frozen
+class Subscribe:
+    type: ClassVar[str] = "subscribe"
+    now: int
+    subscription_id: str
+    command: SubscribeRequest
+    event: Data | None
+    """The target's event, if it has already ended."""
+
+
+@frozen
+class Activate:
+    type: ClassVar[str] = "activate"
+    now: int
+    event: Data | None
+
+
+@frozen
+class Lease:
+    type: ClassVar[str] = "lease"
+    now: int
+    lease_token: str
+
+
+@frozen
+class Settle:
+    type: ClassVar[str] = "settle"
+    now: int
+    generation: int
+    lease_token: str
+    outcome: Outcome
+
+
+@frozen
+class Retry:
+    """Rearm an exhausted generation."""
+
+    type: ClassVar[str] = "retry"
+    now: int
+    expected_generation: int
+
+
+Change: TypeAlias = Activate | Lease | Settle | Retry
+Command: TypeAlias = Subscribe | Change | Malformed
+
+
+@frozen
+class Deliver:
+    """Send `body` to the destination, then settle with this generation and token."""
+
+    type: ClassVar[str] = "deliver"
+    subscription_id: str
+    destination: str
+    generation: int
+    attempt: int
+    lease_token: str
+    body: str
+
+
+def is_valid(command: Subscribe | Change) -> bool:
+    """An event is judged later, by the rule that stores it."""
+    if not is_time(command.now):
+        return False
+    match command:
+        case Subscribe():
+            return is_plain(command.subscription_id) and command.command.is_valid()
+        case Lease():
+            return is_plain(command.lease_token)
+        case Settle():
+            return is_valid_report(command.generation, command.lease_token, command.outcome)
+        case Retry():
+            return is_integer(command.expected_generation, 1, MAX_GENERATION - 1)
+    return True
+
+
+def is_valid_report(generation: int, lease_token: str, outcome: Outcome) -> bool:
+    fenced = is_integer(generation, 1, MAX_GENERATION) and is_plain(lease_token)
+    return fenced and is_valid_outcome(outcome)
+
+
+def is_valid_outcome(outcome: object) -> bool:
+    if not isinstance(outcome, TryAgain):
+        return isinstance(outcome, Confirmed)
+    wish = outcome.retry_after_ms
+    in_range = wish is None or is_integer(wish, 0, MAX_DELAY_MS)
+    return in_range and is_plain(outcome.reason, FAILURE_BYTES)

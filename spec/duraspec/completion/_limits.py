@@ -1,0 +1,21 @@
+"""The protocol's numbers. Times are in milliseconds, and lengths in UTF-8 bytes."""
+
+MAX_TIME = 253_402_300_799_999
+"""The last millisecond of the year 9999."""
+
+MAX_ATTEMPTS = 8
+MAX_GENERATION = 1_000
+MAX_SUBSCRIPTIONS = 16
+MAX_BATCH = 16
+
+LEASE_MS = 30_000
+MIN_DELAY_MS = 5_000
+MAX_DELAY_MS = 300_000
+RETENTION_MS = 90 * 24 * 3_600_000
+
+ID_BYTES = 128
+FAILURE_BYTES = 256
+CORRELATION_BYTES = 512
+BINDING_BYTES = 4_096
+REQUEST_BYTES = 4_096
+EVENT_BYTES = 16_384

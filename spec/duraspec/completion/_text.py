@@ -1,0 +1,52 @@
+"""Text, times and percent-encoding. Text is never trimmed, case-folded or normalised."""
+
+import re
+from typing import TypeGuard
+from urllib.parse import quote, unquote
+
+from duraspec.completion._limits import CORRELATION_BYTES, ID_BYTES, MAX_TIME
+from duraspec.completion._reasons import Reason, Refusal, Verdict
+from duraspec.core import Json, Rejected, has_control, is_integer, is_text, utf8_length
+
+_PLANE_ENDS = "".join(chr(plane << 16 | last) for plane in range(17) for last in (0xFFFE, 0xFFFF))
+_NONCHARACTER = re.compile(f"[\ufdd0-\ufdef{_PLANE_ENDS}]")
+
+
+def has_noncharacter(text: str) -> bool:
+    return not text.isascii() and bool(_NONCHARACTER.search(text))
+
+
+def is_plain(value: object, most_bytes: int = ID_BYTES) -> TypeGuard[str]:
+    """Non-empty text without a control, a noncharacter or a lone surrogate."""
+    return is_text(value, most_bytes) and not has_control(value) and not has_noncharacter(value)
+
+
+def is_time(value: object) -> TypeGuard[int]:
+    return is_integer(value, 0, MAX_TIME)
+
+
+def validate_text(value: Json, max_bytes: int) -> Verdict:
+    return True if is_plain(value, max_bytes) else Rejected(Reason.INVALID_TEXT)
+
+
+def percent_encoded(text: str) -> str:
+    """ASCII letters, digits and `-._~` stay; every other UTF-8 byte becomes `%XX`."""
+    return quote(text, safe="", errors="surrogatepass")
+
+
+def is_correlation_key(text: str) -> bool:
+    """Unlike other text, a key may be empty and may hold noncharacters."""
+    return text == "" or (is_text(text, CORRELATION_BYTES) and not has_control(text))
+
+
+def encode_correlation(value: str) -> str:
+    return percent_encoded(value)
+
+
+def decode_correlation(value: str) -> str | Refusal:
+    """The key that encodes to exactly this value. Another spelling of it is refused."""
+    if utf8_length(value) <= 3 * CORRELATION_BYTES:
+        key = unquote(value)
+        if is_correlation_key(key) and percent_encoded(key) == value:
+            return key
+    return Rejected(Reason.INVALID_CORRELATION)

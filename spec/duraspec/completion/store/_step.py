@@ -1,0 +1,114 @@
+"""The store as one value: find the rows that a command concerns, ask its rule, and write."""
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from duraspec.completion import LEDGENCE, Profile, Reason, Scope, Subscription, Target
+from duraspec.completion.store import _rules as rules
+from duraspec.completion.store._commands import (
+    Command,
+    Configure,
+    Effect,
+    End,
+    GetStatus,
+    LeaseBatch,
+    Operation,
+    Retire,
+    Retry,
+    SettleBatch,
+    Subscribe,
+    Track,
+    is_valid,
+)
+from duraspec.completion.store._state import (
+    Store,
+    Tracked,
+    destination_key,
+    subscription_key,
+    target_key,
+)
+from duraspec.core import Accepted, Malformed, Rejected
+
+Row = TypeVar("Row")
+
+
+def step(
+    store: Store | None, command: Command, profile: Profile = LEDGENCE
+) -> Accepted[Store, Effect] | Rejected[Reason]:
+    """A store needs no opening: `None` behaves as an empty one."""
+    if isinstance(command, Malformed) or not is_valid(command):
+        return Rejected(Reason.INVALID_COMMAND)
+    store = store or Store()
+    writes = _ruling(store, command, profile)
+    if isinstance(writes, Rejected):
+        return writes
+    kept = (each for each in store.subscriptions if each not in writes.removed)
+    after = Store(
+        _merged(store.destinations, [writes.destination], destination_key),
+        _merged(store.targets, [writes.target], target_key),
+        _merged(kept, [writes.created, *writes.changed], subscription_key),
+    )
+    return Accepted(after, writes.effects)
+
+
+def _ruling(store: Store, command: Operation, profile: Profile) -> rules.Ruling:
+    match command:
+        case Configure(named):
+            return rules.configure(command, _binding(store, named.scope, named.destination))
+        case Track(scope, target):
+            return rules.track(command, _target(store, scope, target)[0])
+        case Subscribe(_, subscription_id, request):
+            binding = _binding(store, request.scope, request.destination)
+            return rules.subscribe(
+                command,
+                *_target(store, request.scope, request.target),
+                destination_configured=binding is not None,
+                id_taken=_subscription(store, subscription_id) is not None,
+                profile=profile,
+            )
+        case End(_, execution):
+            return rules.end(command, *_target(store, execution.scope, execution.target), profile)
+        case GetStatus(_, subscription_id):
+            return rules.get_status(command, _subscription(store, subscription_id))
+        case LeaseBatch(_, named):
+            alias = named.scope, named.destination
+            rows = store.subscriptions
+            own = [each for each in rows if (each.command.scope, each.command.destination) == alias]
+            return rules.lease(command, _binding(store, *alias), own)
+        case SettleBatch(_, results):
+            found = (_subscription(store, each.subscription_id) for each in results)
+            return rules.settle(command, [each for each in found if each is not None])
+        case Retry(_, rearm):
+            return rules.retry(command, _subscription(store, rearm.subscription_id))
+        case Retire(_, scope, target):
+            return rules.retire(command, *_target(store, scope, target))
+
+
+def _binding(store: Store, scope: Scope, alias: str) -> str | None:
+    found = (
+        each for each in store.destinations if (each.scope, each.destination) == (scope, alias)
+    )
+    return next((each.binding for each in found), None)
+
+
+def _target(
+    store: Store, scope: Scope, target: Target
+) -> tuple[Tracked | None, list[Subscription]]:
+    """A target and its subscriptions."""
+    name = scope, target
+    return (
+        next((each for each in store.targets if (each.scope, each.target) == name), None),
+        [each for each in store.subscriptions if (each.command.scope, each.command.target) == name],
+    )
+
+
+def _subscription(store: Store, subscription_id: str) -> Subscription | None:
+    found = (each for each in store.subscriptions if each.subscription_id == subscription_id)
+    return next(found, None)
+
+
+def _merged(
+    rows: Iterable[Row], written: Iterable[Row | None], key: Callable[[Row], tuple[str, ...]]
+) -> tuple[Row, ...]:
+    by_key = {key(row): row for row in (*rows, *written) if row is not None}
+    return tuple(by_key[each] for each in sorted(by_key))
