@@ -1,0 +1,3 @@
+module example.com/faultport
+
+go 1.19
