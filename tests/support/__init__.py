@@ -38,11 +38,15 @@ def shared_vectors(name):
     return path
 
 
-def duraspec(*arguments, cwd=ROOT, **options):
-    """Run the command as a user does, with this interpreter's programs first on the path."""
+def environment(**extra):
+    """This process's, with this interpreter's programs first on the path."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, **options.pop("env", {})}
+    return {**os.environ, "PATH": path, **extra}
+
+
+def duraspec(*arguments, cwd=ROOT, env=None, **options):
+    """Run the command as a user does."""
     command = [*DURASPEC, *map(str, arguments)]
     return subprocess.run(
-        command, cwd=cwd, env=environment, capture_output=True, text=True, check=False, **options
+        command, cwd=cwd, env=environment(**env or {}), capture_output=True, text=True, **options
     )
