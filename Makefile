@@ -1,0 +1,44 @@
+# `make run` and `make test` need only Python 3.11 or later.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: run test lint generated deep crash bench mutants clean
+
+run: $(VENV)/.run ## Check the SQL reference against the specification, and leave a report
+	@mkdir -p build
+	$(BIN)/duraspec conform --json build/conformance.json --html build/report
+	@echo "Report: $(abspath build/report/index.html)"
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generated: $(VENV)/.run ## Write again what is committed but derived from the machines
+	$(BIN)/duraspec fixtures --out fixtures
+
+clean:
+	rm -rf $(VENV) build
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) 'pip>=25.1'
+
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[report]'
+	@touch $@
+
+$(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[postgres,mysql,redis,metrics,prove,report]' --group test
+	@touch $@
+
+$(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.test
+	$(INSTALL) --group $*
+	@touch $@

@@ -1,0 +1,60 @@
+"""The rules by which an answer meets an expectation."""
+
+import pytest
+
+from duraspec import outbox
+from duraspec.core import Latitude
+from duraspec.wire import Matcher, expectation, machine_codec
+
+WIRE = machine_codec(outbox.MACHINE)
+
+
+def paths(expected, actual, matcher=None):
+    replies = ({"ok": True, "state": state} for state in (expected, actual))
+    return [each.path for each in (matcher or Matcher()).differences(WIRE.reply_shape(), *replies)]
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "differing"),
+    [
+        ({"attempt": 1}, {"attempt": 1, "generation": 9}, []),
+        ({"attempt": 1}, {}, ["state.attempt"]),
+        ({"attempt": 1}, {"attempt": True}, ["state.attempt"]),
+        ({"attempt": 1}, {"attempt": 1.0}, ["state.attempt"]),
+        ({"evidence": None}, {}, []),
+        ({"evidence": None}, {"evidence": False}, ["state.evidence"]),
+        ({"failure": {"message": "a"}}, {"failure": {"message": "b"}}, []),
+        (
+            {"evidence": {"message": "a"}},
+            {"evidence": {"message": "b"}},
+            ["state.evidence.message"],
+        ),
+        ({"evidence": {"a": None}}, {"evidence": {}}, ["state.evidence"]),
+        ({"evidence": [{"a": 1}]}, {"evidence": [{"a": 1, "b": 2}]}, ["state.evidence[0]"]),
+        ({"evidence": [1]}, {"evidence": [1, 2]}, ["state.evidence.length"]),
+    ],
+)
+def test_which_members_differ(expected, actual, differing):
+    assert paths(expected, actual) == differing
+
+
+def test_without_exact_numbers_a_whole_float_is_the_integer_but_a_boolean_is_not():
+    matcher = Matcher(exact_numbers=False)
+    assert paths({"evidence": 1.0}, {"evidence": 1}, matcher) == []
+    assert paths({"evidence": 1}, {"evidence": True}, matcher) == ["state.evidence"]
+
+
+def test_numbers_compared_by_order_must_keep_their_order_across_answers():
+    matcher = Matcher()
+    matcher.grant(Latitude(ignored=frozenset({"generation"}), by_order=frozenset({"sequence"})))
+    assert paths({"sequence": 0, "generation": 0}, {"sequence": 40, "generation": 7}, matcher) == []
+    assert paths({"sequence": 2}, {"sequence": 45}, matcher) == []
+    assert paths({"sequence": 0}, {"sequence": 41}, matcher) == ["state.sequence"]
+    assert paths({"sequence": 3}, {"sequence": 44}, matcher) == ["state.sequence"]
+
+
+def test_a_full_expectation_refuses_a_field_left_over_from_another_state():
+    state = {"state": "queued"}
+    expected = expectation(WIRE.reply_shape(), {"ok": True, "state": state})["state"]
+    assert paths(expected, state) == []
+    assert paths(expected, state | {"attempt_token": "t"}) == ["state.attempt_token"]
