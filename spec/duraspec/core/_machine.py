@@ -101,6 +101,8 @@ class Machine(Generic[State, Command]):
     edges: tuple[Edge, ...]
     operator_commands: tuple[str, ...] = ()
     timer_commands: tuple[str, ...] = ()
+    skipping_commands: tuple[str, ...] = ()
+    """Those that may pass over records which a concurrent command has locked."""
     inner_edges: Callable[[State | None, Command, Accepted[State, Any]], Iterable[Edge]] | None = (
         None
     )
@@ -108,6 +110,8 @@ class Machine(Generic[State, Command]):
 
     functions: tuple[Callable[..., object], ...] = ()
     """Pure functions, known by their own names and their arguments' names."""
+    added_functions: tuple[str, ...] = ()
+    """Those of the functions that are optional. Each is a feature under its own name."""
     invariants: tuple[Invariant[State], ...] = ()
     caveats: tuple[str, ...] = ()
     """What a user might expect and does not get."""

@@ -83,6 +83,7 @@ MACHINE: Machine[Delivery, Command] = Machine(
         check_record,
         payload_digest,
     ),
+    added_functions=("payload_digest",),
     invariants=INVARIANTS,
     caveats=(
         "cancelled, rejected and dead_lettered do not mean that nothing arrived: "

@@ -4,11 +4,13 @@ from duraspec.wire._catalog import MACHINE_NAMES, machine_named
 from duraspec.wire._codec import Codec, WireError, codec
 from duraspec.wire._machine_codec import MachineCodec, machine_codec
 from duraspec.wire._matching import Difference, Matcher, expectation
+from duraspec.wire._messages import PROTOCOL_VERSION, protocol_schema
 from duraspec.wire._reading import open_text, parse_json, read_lines, read_toml
 from duraspec.wire._vectors import Call, Case, Trace, TraceStep, Violation, case_line, read_cases
 
 __all__ = [
     "MACHINE_NAMES",
+    "PROTOCOL_VERSION",
     "Call",
     "Case",
     "Codec",
@@ -26,6 +28,7 @@ __all__ = [
     "machine_named",
     "open_text",
     "parse_json",
+    "protocol_schema",
     "read_cases",
     "read_lines",
     "read_toml",

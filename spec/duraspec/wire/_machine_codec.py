@@ -75,10 +75,14 @@ class MachineCodec(Generic[State, Command]):
 
     def call(self, function: str, arguments: Json) -> Json:
         found = self._function(function)
-        result = found.run(**found.reader.decode(arguments))
+        result = found.run(**self.decode_arguments(function, arguments))
         if isinstance(result, Rejected):
             return _rejection(result)
         return {"ok": True, "value": found.value.write(result)}
+
+    def decode_arguments(self, function: str, arguments: Json) -> dict[str, Any]:
+        decoded: dict[str, Any] = self._function(function).reader.decode(arguments)
+        return decoded
 
     def encode_arguments(self, function: str, arguments: dict[str, Any]) -> Json:
         members = {each.attribute: each for each in self._function(function).arguments.fields}

@@ -28,6 +28,10 @@ class _Strict(BaseModel):
 class TraceStep(_Strict):
     command: dict[str, Any]
     expect: _Expect
+    key: str = "a"
+    """Which of several independent states the command is for."""
+    restart: bool = False
+    """A store is killed and started again between its answer and the reading of its state."""
 
 
 class _Case(_Strict):
@@ -91,5 +95,9 @@ def _case(document: Json) -> Case:
 
 def case_line(case: Case) -> str:
     """A case as one line of a vector file, without its line feed."""
-    fields = {name: value for name, value in case if value != type(case).model_fields[name].default}
-    return json.dumps(fields, separators=(",", ":"), default=dict)
+    return json.dumps(case, separators=(",", ":"), default=_without_defaults)
+
+
+def _without_defaults(model: BaseModel) -> Json:
+    fields = type(model).model_fields
+    return {name: value for name, value in model if value != fields[name].default}
