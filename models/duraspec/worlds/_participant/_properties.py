@@ -1,0 +1,304 @@
+"""What must hold of a participant's history."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from duraspec import participant, saga
+from duraspec.core import Rejected, frozen
+from duraspec.participant import (
+    Ack,
+    CommandEnvelope,
+    Deliver,
+    EmitResult,
+    Gate,
+    Handled,
+    ResultEnvelope,
+    Service,
+)
+from duraspec.saga import CancelMode, Phase
+from duraspec.worlds._participant._history import History, call_in, key_of
+from duraspec.worlds._properties import Property, Step
+
+ParticipantStep: TypeAlias = Step[Service, participant.Command, History]
+ParticipantProperty: TypeAlias = Property[Service, participant.Command, History]
+
+
+@frozen
+class Passage:
+    """An accepted command, with its gate on both sides."""
+
+    step: ParticipantStep
+    envelope: CommandEnvelope
+    before: Gate | None
+    after: Gate | None
+    asked: Phase | None
+    """The phase whose handler was asked."""
+
+    @property
+    def is_new(self) -> bool:
+        return not self.step.ghost_before.knows(self.envelope)
+
+    @property
+    def results(self) -> list[ResultEnvelope]:
+        return [each.envelope for each in self.step.effects if isinstance(each, EmitResult)]
+
+    def was(self, column: str, *values: str) -> bool:
+        return self.before is not None and getattr(self.before, column) in values
+
+    def is_now(self, column: str, *values: str) -> bool:
+        return self.after is not None and getattr(self.after, column) in values
+
+    def kept(self, column: str) -> bool:
+        return self.before is not None and self.is_now(column, getattr(self.before, column))
+
+
+def _gate_in(service: Service | None, envelope: CommandEnvelope) -> Gate | None:
+    rows = service.gates if service else ()
+    return next((row.gate for row in rows if (row.saga_id, row.step) == key_of(envelope)), None)
+
+
+def _envelope_of(step: ParticipantStep) -> CommandEnvelope | None:
+    envelope = step.command.envelope if isinstance(step.command, Deliver) else None
+    return envelope if isinstance(envelope, CommandEnvelope) else None
+
+
+def _of_passages(
+    name: str, statement: str, rule: Callable[[Passage], bool], *, otherwise: bool = True
+) -> ParticipantProperty:
+    def holds(step: ParticipantStep) -> bool:
+        envelope = _envelope_of(step)
+        if envelope is None or not step.accepted:
+            return otherwise
+        call = call_in(step.effects)
+        gates = _gate_in(step.before, envelope), _gate_in(step.after, envelope)
+        return rule(Passage(step, envelope, *gates, call.phase if call else None))
+
+    return Property(name, statement, holds, accepted_only=True)
+
+
+def _execute_at_most_once(passage: Passage) -> bool:
+    first = key_of(passage.envelope) not in passage.step.ghost_before.executed
+    return passage.asked != Phase.EXECUTE or (first and passage.before is None)
+
+
+def _fence_holds(passage: Passage) -> bool:
+    fenced = passage.is_now("forward", "cancelled")
+    confirmed = any(result.status == "cancel_confirmed" for result in passage.results)
+    return (
+        passage.is_now("cancel", "confirmed") == fenced
+        and (fenced or not confirmed)
+        and not (passage.was("forward", "cancelled") and passage.asked)
+    )
+
+
+def _forward_is_final(passage: Passage) -> bool:
+    final = passage.was("forward", "succeeded", "rejected", "halted", "cancelled")
+    return not final or passage.kept("forward")
+
+
+def _compensate_needs_success(passage: Passage) -> bool:
+    if passage.was("compensation", "succeeded"):
+        return passage.kept("compensation") and passage.asked != Phase.COMPENSATE
+    return passage.asked != Phase.COMPENSATE or passage.was("forward", "succeeded")
+
+
+def _unknown_not_repeated(passage: Passage) -> bool:
+    looked_into = passage.asked in (Phase.RESOLVE, Phase.CANCEL)
+    return all(
+        passage.asked != phase and (looked_into or passage.kept(column))
+        for column, phase in (("forward", Phase.EXECUTE), ("compensation", Phase.COMPENSATE))
+        if passage.was(column, "unknown")
+    )
+
+
+def _halt_needs_recovery(passage: Passage) -> bool:
+    return passage.envelope.recovery_operation_id is not None or not (
+        (passage.asked == Phase.COMPENSATE and passage.was("compensation", "halted"))
+        or (passage.asked == Phase.RESOLVE and passage.was("resolution", "halted"))
+    )
+
+
+def _never_corrupt(step: ParticipantStep) -> bool:
+    reason = step.result.reason if isinstance(step.result, Rejected) else None
+    return reason not in ("gate_corrupt", "cancel_conflict")
+
+
+def _duplicate_is_silent(passage: Passage) -> bool:
+    step = passage.step
+    return passage.is_new or (step.after, step.effects) == (step.before, (Ack(Handled.DUPLICATE),))
+
+
+def _one_result_per_command(passage: Passage) -> bool:
+    if not passage.is_new:
+        return True
+    if passage.envelope.phase == Phase.EXECUTE and passage.was("forward", "cancelled"):
+        return not passage.results
+    return [
+        (result.command_id, participant.validate_result(result)) for result in passage.results
+    ] == [(passage.envelope.command_id, True)]
+
+
+def _trust_before_inbox(step: ParticipantStep) -> bool:
+    if not isinstance(step.command, Deliver) or not step.accepted:
+        return True
+    envelope, service = _envelope_of(step), step.before
+    if envelope is None or service is None or participant.validate_command(envelope) is not True:
+        return False
+    workflow = envelope.workflow, envelope.definition_version
+    trusted = any(
+        (entry.producer, entry.workflow, entry.definition_version)
+        == (step.command.producer, *workflow)
+        and entry.definition_digest in (None, envelope.definition_digest)
+        for entry in service.trust
+    )
+    return trusted and any(
+        (each.workflow, each.definition_version, each.step) == (*workflow, envelope.step)
+        and _suits(each, envelope)
+        for each in service.steps
+    )
+
+
+def _suits(descriptor: participant.Descriptor, envelope: CommandEnvelope) -> bool:
+    unsupported = {
+        "cancel": descriptor.cancel_mode == CancelMode.RESOLVE_ONLY,
+        "resolve": descriptor.cancel_mode == CancelMode.LOCAL_FENCEABLE,
+        "compensate": descriptor.compensation == saga.Compensability.NON_COMPENSABLE,
+    }
+    contract = descriptor.content_type, descriptor.schema_id
+    raw = envelope.raw_payload
+    return (
+        not unsupported.get(envelope.phase)
+        and (raw is None or (raw.content_type, raw.schema_id) == contract)
+        and (envelope.payload is None or contract == ("application/json", ""))
+    )
+
+
+def _gates_are_separate(passage: Passage) -> bool:
+    before, after = (
+        [row for row in service.gates if (row.saga_id, row.step) != key_of(passage.envelope)]
+        for service in (passage.step.before, passage.step.after)
+        if service
+    )
+    return before == after
+
+
+def _empty_cancel_succeeds(step: ParticipantStep) -> bool:
+    envelope, service = _envelope_of(step), step.before
+    if envelope is None or service is None or envelope.phase != Phase.CANCEL:
+        return True
+    local = [each.step for each in service.steps if each.cancel_mode == CancelMode.LOCAL_FENCEABLE]
+    if envelope.step not in local or _gate_in(service, envelope):
+        return True
+    if isinstance(step.result, Rejected):
+        return step.result.reason in _BEFORE_THE_GATE
+    statuses = [each.envelope.status for each in step.effects if isinstance(each, EmitResult)]
+    return statuses == ["cancel_confirmed"] and not call_in(step.effects)
+
+
+_BEFORE_THE_GATE = (
+    "payload_undecodable",
+    "route_unauthorized",
+    "contract_invalid",
+    "identity_invalid",
+    "producer_unauthorized",
+)
+
+
+def _output_survives(passage: Passage) -> bool:
+    given = passage.step.ghost.output_of(key_of(passage.envelope))
+    return all(
+        result.output == given
+        for result in passage.results
+        if result.phase != Phase.COMPENSATE
+        and "succeeded" in (result.status, result.terminal_status)
+    )
+
+
+PROPERTIES: tuple[ParticipantProperty, ...] = (
+    _of_passages(
+        "execute_at_most_once",
+        "The execute handler is asked at most once for a gate, by the command that creates it.",
+        _execute_at_most_once,
+    ),
+    _of_passages(
+        "fence_holds",
+        "A cancel is confirmed exactly when the step is cancelled; then no handler is asked.",
+        _fence_holds,
+    ),
+    _of_passages(
+        "forward_is_final", "A step that has ended or is cancelled stays so.", _forward_is_final
+    ),
+    _of_passages(
+        "compensate_needs_success",
+        "Only a step that succeeded is undone, and an undo that succeeded stays so.",
+        _compensate_needs_success,
+    ),
+    _of_passages(
+        "unknown_not_repeated",
+        "Work with an unknown outcome is not run again; only a query or a cancel ends the doubt.",
+        _unknown_not_repeated,
+    ),
+    _of_passages(
+        "halt_needs_recovery",
+        "After an undo or a query has halted, only an operator's retry asks its handler again.",
+        _halt_needs_recovery,
+    ),
+    Property("gates_stay_sound", "No gate is ever found corrupt or in conflict.", _never_corrupt),
+    _of_passages(
+        "resolution_is_fresh",
+        "Asking the compensate handler forgets the answers to earlier queries.",
+        lambda passage: passage.asked != Phase.COMPENSATE or passage.is_now("resolution", "none"),
+    ),
+    _of_passages(
+        "duplicate_is_silent",
+        "A command that was accepted before changes nothing and emits nothing.",
+        _duplicate_is_silent,
+    ),
+    _of_passages(
+        "one_result_per_command",
+        "Every new command but a suppressed execute gets one valid result, under its own ids.",
+        _one_result_per_command,
+    ),
+    Property(
+        "trust_before_inbox",
+        "A malformed, unrouted, forged or untrusted command reaches neither inbox nor handler.",
+        _trust_before_inbox,
+    ),
+    _of_passages(
+        "gates_are_separate", "A command changes no gate but its own.", _gates_are_separate
+    ),
+    Property(
+        "empty_cancel_succeeds",
+        "Cancelling a local step that never arrived is confirmed, and asks no handler.",
+        _empty_cancel_succeeds,
+    ),
+    _of_passages(
+        "output_survives",
+        "Every result that tells of a step's success carries the output that its handler gave.",
+        _output_survives,
+    ),
+)
+
+
+def _goal(name: str, statement: str, rule: Callable[[Passage], bool]) -> ParticipantProperty:
+    return _of_passages(name, statement, rule, otherwise=False)
+
+
+GOALS: tuple[ParticipantProperty, ...] = (
+    _goal(
+        "execute_suppressed",
+        "An execute arrives behind its cancel.",
+        lambda passage: Ack(Handled.SUPPRESSED) in passage.step.effects,
+    ),
+    _goal("duplicate_seen", "A command comes twice.", lambda passage: not passage.is_new),
+    _goal(
+        "halt_recovered",
+        "An operator's retry undoes a step whose undo had halted.",
+        lambda p: p.was("compensation", "halted") and p.is_now("compensation", "succeeded"),
+    ),
+    _goal(
+        "undo_repeated",
+        "An undo runs again after a query showed that it had not happened.",
+        lambda p: p.asked == Phase.COMPENSATE and p.was("resolution", "rejected"),
+    ),
+)
