@@ -65,6 +65,7 @@ from duraspec.saga._state import (
 from duraspec.saga._statuses import check_transition
 from duraspec.saga._step import step
 from duraspec.saga._text import check_key, check_name
+from duraspec.saga._workflow import Step, WorkflowError, workflow
 
 __all__ = [
     "MACHINE",
@@ -113,6 +114,7 @@ __all__ = [
     "SendCommand",
     "Start",
     "Status",
+    "Step",
     "StepDefinition",
     "StepOutput",
     "TimeoutPolicy",
@@ -122,6 +124,7 @@ __all__ = [
     "TimerState",
     "Transition",
     "TriggerKind",
+    "WorkflowError",
     "check_key",
     "check_name",
     "check_transition",
@@ -134,4 +137,5 @@ __all__ = [
     "start_request_digest",
     "step",
     "timer_id",
+    "workflow",
 ]

@@ -7,6 +7,7 @@ from duraspec.wire._matching import Difference, Matcher, expectation
 from duraspec.wire._messages import PROTOCOL_VERSION, protocol_schema
 from duraspec.wire._reading import open_text, parse_json, read_lines, read_toml
 from duraspec.wire._vectors import Call, Case, Trace, TraceStep, Violation, case_line, read_cases
+from duraspec.wire._workflows import read_workflow
 
 __all__ = [
     "MACHINE_NAMES",
@@ -32,4 +33,5 @@ __all__ = [
     "read_cases",
     "read_lines",
     "read_toml",
+    "read_workflow",
 ]
