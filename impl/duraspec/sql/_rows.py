@@ -69,12 +69,14 @@ class RowMapping(Generic[Record]):
             raise corrupt(self.table, row, "it breaks the rules of its machine")
         return record
 
-    def sound_records(self, rows: Iterable[Row]) -> list[Record]:
-        """The records of a batch. A corrupt row is logged and passed over."""
+    def sound_records(
+        self, rows: Iterable[Row], read: Callable[[Row], Record] | None = None
+    ) -> list[Record]:
+        """The records of a batch. A row that `read` or `record` finds corrupt is only logged."""
         records = []
         for row in rows:
             try:
-                records.append(self.record(row))
+                records.append((read or self.record)(row))
             except CorruptRowError as error:
                 log.error("%s", error)
         return records
