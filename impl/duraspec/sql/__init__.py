@@ -1,6 +1,7 @@
 """The reference implementation: every machine, stored in SQLite, PostgreSQL or MariaDB."""
 
 from duraspec.sql._audit import AuditEntry
+from duraspec.sql._completion import CompletionLease, Completions
 from duraspec.sql._database import Database
 from duraspec.sql._errors import (
     CommitUnknownError,
@@ -17,6 +18,8 @@ from duraspec.sql._scratch import ScratchDatabase
 __all__ = [
     "AuditEntry",
     "CommitUnknownError",
+    "CompletionLease",
+    "Completions",
     "CorruptRowError",
     "Database",
     "Listener",

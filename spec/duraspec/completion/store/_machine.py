@@ -18,7 +18,6 @@ from duraspec.completion.store._commands import (
     Operation,
     Retire,
     Retry,
-    SettleBatch,
     Track,
 )
 from duraspec.completion.store._state import Store
@@ -28,7 +27,7 @@ from duraspec.core import Accepted, Edge, Invariant, Machine, Status, edges
 OPEN = "open"
 
 EDGES = (
-    *(Edge(None, command.type, OPEN) for command in (Configure, Track, SettleBatch)),
+    *(Edge(None, command.type, OPEN) for command in (Configure, Track)),
     *(Edge(OPEN, command.type, OPEN) for command in get_args(Operation)),
     *(
         Edge(

@@ -60,25 +60,20 @@ def track(command: Track, tracked: Tracked | None) -> Ruling:
 def subscribe(
     command: Subscribe,
     tracked: Tracked | None,
-    siblings: Sequence[Subscription],
+    siblings: Sequence[completion.Sibling],
+    same_key: Subscription | None,
     *,
     destination_configured: bool,
     id_taken: bool,
     profile: Profile,
 ) -> Ruling:
-    existing = [
-        completion.Sibling(
-            each.subscription_id, each.command.destination, each.command.idempotency_key
-        )
-        for each in siblings
-    ]
+    """`same_key` is the sibling with the request's idempotency key, whole."""
     exists = tracked is not None and not tracked.retired
-    admission = completion.admit(command.command, exists, destination_configured, existing)
+    admission = completion.admit(command.command, exists, destination_configured, siblings)
     if isinstance(admission, Rejected):
         return admission
-    if isinstance(admission, completion.Replay):
-        replayed = (each for each in siblings if each.subscription_id == admission.subscription_id)
-        return Writes(effects=_answers(*replayed))
+    if same_key is not None:
+        return Writes(effects=_answers(same_key))
     if id_taken:
         return Rejected(Reason.SUBSCRIPTION_ID_TAKEN)
     event = tracked.event if tracked else None
@@ -92,22 +87,21 @@ def subscribe(
 def end(
     command: End, tracked: Tracked | None, siblings: Sequence[Subscription], profile: Profile
 ) -> Ruling:
-    """The first end stands: a later one changes nothing, whatever its outcome."""
+    """Every sibling that waits is activated. The first end stands, whatever a later one says."""
     event = completion.build_event(command.execution, profile)
     if isinstance(event, Rejected):
         return event
     if tracked is None or tracked.retired:
         return Rejected(Reason.TARGET_NOT_FOUND)
-    if tracked.event is not None:
-        return Writes()
+    terminal_at = cast(int, command.execution.terminal_at)  # it made an event, so it is a time
+    ended = None if tracked.event else replace(tracked, terminal_at=terminal_at, event=event)
+    event = tracked.event or event
     results = (
         completion.step(each, completion.Activate(_time(command.now, each), event), profile)
         for each in siblings
     )
-    return Writes(
-        target=replace(tracked, terminal_at=cast(int, command.execution.terminal_at), event=event),
-        changed=tuple(each.state for each in results if isinstance(each, Accepted)),
-    )
+    activated = tuple(each.state for each in results if isinstance(each, Accepted))
+    return Writes(target=ended, changed=activated)
 
 
 def get_status(command: GetStatus, subscription: Subscription | None) -> Ruling:

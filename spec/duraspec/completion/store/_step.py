@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from duraspec.completion import LEDGENCE, Profile, Reason, Scope, Subscription, Target
+from duraspec.completion import LEDGENCE, Profile, Reason, Scope, Sibling, Subscription, Target
 from duraspec.completion.store import _rules as rules
 from duraspec.completion.store._commands import (
     Command,
@@ -35,9 +35,11 @@ Row = TypeVar("Row")
 def step(
     store: Store | None, command: Command, profile: Profile = LEDGENCE
 ) -> Accepted[Store, Effect] | Rejected[Reason]:
-    """A store needs no opening: `None` behaves as an empty one."""
+    """A store needs no opening: it exists from its first destination or target."""
     if isinstance(command, Malformed) or not is_valid(command):
         return Rejected(Reason.INVALID_COMMAND)
+    if store is None and isinstance(command, SettleBatch):
+        return Rejected(Reason.NOT_FOUND)
     store = store or Store()
     writes = _ruling(store, command, profile)
     if isinstance(writes, Rejected):
@@ -57,15 +59,8 @@ def _ruling(store: Store, command: Operation, profile: Profile) -> rules.Ruling:
             return rules.configure(command, _binding(store, named.scope, named.destination))
         case Track(scope, target):
             return rules.track(command, _target(store, scope, target)[0])
-        case Subscribe(_, subscription_id, request):
-            binding = _binding(store, request.scope, request.destination)
-            return rules.subscribe(
-                command,
-                *_target(store, request.scope, request.target),
-                destination_configured=binding is not None,
-                id_taken=_subscription(store, subscription_id) is not None,
-                profile=profile,
-            )
+        case Subscribe():
+            return _subscribe(store, command, profile)
         case End(_, execution):
             return rules.end(command, *_target(store, execution.scope, execution.target), profile)
         case GetStatus(_, subscription_id):
@@ -82,6 +77,21 @@ def _ruling(store: Store, command: Operation, profile: Profile) -> rules.Ruling:
             return rules.retry(command, _subscription(store, rearm.subscription_id))
         case Retire(_, scope, target):
             return rules.retire(command, *_target(store, scope, target))
+
+
+def _subscribe(store: Store, command: Subscribe, profile: Profile) -> rules.Ruling:
+    request = command.command
+    tracked, rows = _target(store, request.scope, request.target)
+    by_key = {each.command.idempotency_key: each for each in rows}
+    return rules.subscribe(
+        command,
+        tracked,
+        [Sibling(row.subscription_id, row.command.destination, key) for key, row in by_key.items()],
+        by_key.get(request.idempotency_key),
+        destination_configured=_binding(store, request.scope, request.destination) is not None,
+        id_taken=_subscription(store, command.subscription_id) is not None,
+        profile=profile,
+    )
 
 
 def _binding(store: Store, scope: Scope, alias: str) -> str | None:
