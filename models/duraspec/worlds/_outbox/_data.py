@@ -9,6 +9,7 @@ from duraspec.outbox import Delivery, Leased, Message, UnknownOutcomePolicy
 from duraspec.outbox._limits import TIMER_MS, YEAR_MS
 from duraspec.worlds._data import CALLER_DATA, Pick, longest_text, texts
 
+CREDENTIAL = "vault/hook"
 OPTIONAL_DATA = (None, *CALLER_DATA)
 REASONS = (None, *texts("no longer needed", 1_024))
 _MESSAGES = (None, *texts("the server said no", 4_096))
@@ -33,7 +34,7 @@ def message(delivery_id: str, policy: UnknownOutcomePolicy | None, pick: Pick) -
             if policy is UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY
             else optional_id("order-1", pick)
         ),
-        credential_ref=optional_id("vault/hook", pick),
+        credential_ref=optional_id(CREDENTIAL, pick),
         payload_media_type=optional_id("application/json", pick),
         payload_schema=optional_id("order/1", pick),
         causation=pick((None, outbox.Causation(), outbox.Causation(optional_id("c", pick), "b"))),

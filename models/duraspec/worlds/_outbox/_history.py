@@ -19,6 +19,7 @@ class History:
     """A send's result was lost, and no operator has retried since."""
     cancelled: bool = False
     """A cancel was accepted, and no operator has retried since."""
+    ever_cancelled: bool = False
 
 
 def after_accepting(history: History, command: outbox.Command, after: Delivery) -> History:
@@ -34,7 +35,7 @@ def after_accepting(history: History, command: outbox.Command, after: Delivery) 
         ):
             return replace(history, lost=True)
         case outbox.Cancel():
-            return replace(history, cancelled=True)
+            return replace(history, cancelled=True, ever_cancelled=True)
         case outbox.OperatorRetry():
             return replace(history, lost=False, cancelled=False)
     return history

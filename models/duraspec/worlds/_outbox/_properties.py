@@ -7,6 +7,7 @@ from duraspec import outbox
 from duraspec.core import Json, Malformed
 from duraspec.outbox import Delivery, Leased, State, UnknownOutcomePolicy
 from duraspec.wire import codec
+from duraspec.worlds._outbox._data import CREDENTIAL
 from duraspec.worlds._outbox._history import History
 from duraspec.worlds._properties import Fairness, Liveness, Property, Step
 
@@ -29,7 +30,7 @@ def _of_changes(name: str, statement: str, rule: Rule) -> OutboxProperty:
             return True
         return rule(step.before, step, step.after)
 
-    return Property(name, statement, holds)
+    return Property(name, statement, holds, accepted_only=True)
 
 
 def _generation_steps(before: Delivery, _step: OutboxStep, after: Delivery) -> bool:
@@ -102,7 +103,9 @@ def _no_secret_leak(step: OutboxStep) -> bool:
         return True
     shown: Json = codec(outbox.Receipt).encode(outbox.receipt(step.after))
     events: Json = codec(tuple[outbox.Event, ...]).encode(step.effects)
-    return SECRETS.isdisjoint(shown) and all(map(NOT_IN_EVENTS.isdisjoint, events))
+    text = f"{shown}{events}"  # a secret may also travel under another name
+    quoted = CREDENTIAL in text or (step.ghost.token is not None and step.ghost.token in text)
+    return not quoted and SECRETS.isdisjoint(shown) and all(map(NOT_IN_EVENTS.isdisjoint, events))
 
 
 PROPERTIES: tuple[OutboxProperty, ...] = (
@@ -152,6 +155,17 @@ PROPERTIES: tuple[OutboxProperty, ...] = (
         "no_secret_leak",
         "No receipt or event holds a token, the credential reference or the payload.",
         _no_secret_leak,
+        accepted_only=True,
+    ),
+)
+
+FALSE_CLAIMS: tuple[OutboxProperty, ...] = (
+    _of_changes(
+        "never_sent_after_cancel",
+        "Once a cancel was accepted, no send ever begins again.",
+        lambda _before, step, _after: (
+            not (isinstance(step.command, outbox.Begin) and step.ghost_before.ever_cancelled)
+        ),
     ),
 )
 
@@ -162,6 +176,7 @@ GOALS: tuple[OutboxProperty, ...] = (
         lambda step: (
             step.ghost.lost and step.after is not None and step.after.state is State.ACKNOWLEDGED
         ),
+        accepted_only=True,
     ),
     Property(
         "cancelled_after_a_lost_send",
@@ -169,6 +184,7 @@ GOALS: tuple[OutboxProperty, ...] = (
         lambda step: (
             step.ghost.lost and step.after is not None and step.after.state is State.CANCELLED
         ),
+        accepted_only=True,
     ),
 )
 

@@ -12,7 +12,7 @@ from duraspec.outbox._limits import YEAR_MS
 from duraspec.worlds._data import CALLER_DATA, Pick, around, texts
 from duraspec.worlds._outbox import _data as data
 from duraspec.worlds._outbox._history import History, after_accepting
-from duraspec.worlds._outbox._properties import GOALS, LIVENESS, PROPERTIES
+from duraspec.worlds._outbox._properties import FALSE_CLAIMS, GOALS, LIVENESS, PROPERTIES
 from duraspec.worlds._world import FunctionCall, World
 
 
@@ -117,6 +117,7 @@ class NarrowWorld(_OutboxWorld):
     """Short time-outs and a clock that only advances, so that relative time is finite."""
 
     liveness = LIVENESS
+    false_claims = FALSE_CLAIMS
 
     def __init__(self, most_attempts: int, timeouts: tuple[tuple[int, int], ...]) -> None:
         self._most_attempts = most_attempts
@@ -138,6 +139,7 @@ class NarrowWorld(_OutboxWorld):
             message = replace(
                 data.message("d1", policy, pick),
                 ordering_key="order-1",
+                credential_ref=data.CREDENTIAL,
                 max_attempts=most,
                 visibility_timeout_ms=timeouts[0],
                 attempt_timeout_ms=timeouts[1],
@@ -171,6 +173,7 @@ class NarrowWorld(_OutboxWorld):
             ghost.begun,
             ghost.lost,
             ghost.cancelled,
+            ghost.ever_cancelled,
         )
 
     def is_cut_off(self, state: Delivery | None, ghost: History) -> bool:
