@@ -12,16 +12,21 @@ from duraspec.sql._errors import (
     StoreError,
     UnavailableError,
 )
+from duraspec.sql._fault import AttemptEndedError, BatchAttempt, BatchStep, FaultBudgets
 from duraspec.sql._listener import Listener
 from duraspec.sql._scratch import ScratchDatabase
 
 __all__ = [
+    "AttemptEndedError",
     "AuditEntry",
+    "BatchAttempt",
+    "BatchStep",
     "CommitUnknownError",
     "CompletionLease",
     "Completions",
     "CorruptRowError",
     "Database",
+    "FaultBudgets",
     "Listener",
     "RejectedError",
     "RetryableError",

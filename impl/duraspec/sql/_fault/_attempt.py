@@ -1,0 +1,188 @@
+"""One attempt at a batch step. It performs the machine's effects: roll back, reserve, wait."""
+
+import logging
+from threading import Event
+from typing import TYPE_CHECKING, Self
+
+from sqlalchemy import Connection, RootTransaction
+
+from duraspec import fault
+from duraspec.core import Accepted, Data, Json
+from duraspec.fault import (
+    Category,
+    Command,
+    Decided,
+    Effect,
+    Evidence,
+    Outcome,
+    Phase,
+    Reservation,
+    ReserveRetry,
+    Retry,
+    Skip,
+)
+from duraspec.sql._backend import Backend
+from duraspec.sql._errors import RejectedError, StoreError
+from duraspec.sql._fault._record import (
+    RUNNING,
+    AttemptEndedError,
+    BatchStep,
+    advance,
+    checked_checkpoint,
+    checked_command,
+    require_unreserved,
+)
+from duraspec.sql._fault._rows import StepRows
+from duraspec.sql._transaction import Transaction
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+log = logging.getLogger("duraspec.sql")
+
+_NO_EVIDENCE = Evidence(located=False, known_rollback=False, forward_checkpoint_proof=False)
+_CARRY_ON = Skip(fault.Disposition.COMMIT_SAFE_SKIP)
+
+
+class BatchAttempt:
+    """Comes from `FaultBudgets.begin`. Every method may raise `AttemptEndedError`.
+
+    As a context manager it never leaves the step running: an exception counts as a crash, and
+    leaving without `complete` as a stop.
+    """
+
+    def __init__(self, backend: Backend, rows: StepRows, record: BatchStep, stop: Event) -> None:
+        self.step = record.step
+        self.number = record.budget.attempt
+        self.resume_from: Json = None if record.checkpoint is None else record.checkpoint.value
+        """The checkpoint with which this attempt began."""
+        self._is_atomic = record.budget.delivery_mode == fault.DeliveryMode.ATOMIC_SAME_RESOURCE
+        self._run = backend.run
+        self._rows = rows
+        self._stop = stop
+        # A commit-safe skip leaves the chunk's transaction open, and must outlive its rollback.
+        # So it waits here for the next write, filed under the number of commits before it.
+        self._unsaved_skips: dict[int, list[Command]] = {}
+        self._joined: tuple[Connection | Session, RootTransaction | None] | None = None
+
+    def fault(
+        self,
+        phase: Phase,
+        position: int,
+        category: Category,
+        evidence: Evidence = _NO_EVIDENCE,
+        *,
+        connection: "Connection | Session | None",
+    ) -> Retry | Skip:
+        """Report a fault, and return when the step may go on. Without evidence nothing is skipped.
+
+        After a commit-safe skip, carry on with the next item. In every other case `connection`
+        has been rolled back: replay the chunk, after a `Skip` without the item.
+        """
+        stopping = self._stop.is_set()
+        command = checked_command(fault.Fault(phase, position, category, evidence, stopping))
+        # Not on the caller's connection: the fault may have left its transaction unusable.
+        seen = self._run(lambda transaction: self._load(transaction, lock=False), read_only=True)
+        expected = advance(self.step, seen, command)
+        if expected.effects[0] == Decided(_CARRY_ON):
+            earlier = self._unsaved_skips.get(seen.budget.commits, [])
+            self._unsaved_skips = {seen.budget.commits: [*earlier, command]}
+            return _CARRY_ON
+        if connection is not None:
+            connection.rollback()
+        wanted = None
+        for effect in expected.effects:
+            if isinstance(effect, ReserveRetry):
+                wanted = Reservation(Phase(phase), position, category, effect.ordinal)
+        change = self._write(command, reserving=wanted)
+        match change.effects[0]:
+            case Decided(Retry() as retry) if change.state.budget.status in RUNNING:
+                self._wait(retry.delay_ns)
+                return retry
+            case Decided(Skip() as skip):
+                return skip
+        raise AttemptEndedError(change.state, self.number)
+
+    def commit(
+        self,
+        checkpoint: Json,
+        *,
+        connection: "Connection | Session | None" = None,
+        outcome: Outcome = Outcome.COMMITTED,
+    ) -> None:
+        """Write the checkpoint and the chunk's skips into your transaction, which you commit.
+
+        A chunk that went to another resource has no `connection`; `outcome` says how it went.
+        """
+        if connection is None and self._is_atomic and outcome == Outcome.COMMITTED:
+            raise StoreError("an atomic step commits in the chunk's transaction: give connection=")
+        if connection is not None and outcome != Outcome.COMMITTED:
+            raise StoreError(f"the outcome {outcome} is stored on its own: leave out connection=")
+        command = checked_command(fault.Commit(outcome))
+        record = self._write(command, checked_checkpoint(checkpoint), connection=connection).state
+        if record.budget.status not in RUNNING:
+            raise AttemptEndedError(record, self.number)
+
+    def complete(self, *, connection: "Connection | Session | None" = None) -> BatchStep:
+        """The input has ended, and its last chunk is committed."""
+        return self._write(fault.Complete(), connection=connection).state
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_details: object) -> None:
+        # A transaction that we joined holds the row: another of ours would wait for it for ever.
+        holder, joined = self._joined or (None, None)
+        if joined is None or not joined.is_active:
+            holder = None
+        try:
+            if error_type is None:
+                self._write(fault.Stop(interrupts_attempt=False), connection=holder)
+                return
+            if holder is not None:
+                holder.rollback()
+            self._write(fault.Crash())
+        except AttemptEndedError:
+            pass
+        except StoreError as error:
+            if error_type is None:
+                raise
+            log.warning("%r is left running, and needs take_over: %s", self.step, error)
+
+    def _wait(self, delay_ns: int) -> None:
+        if self._stop.wait(delay_ns / 1e9):
+            stopped = self._write(fault.Stop(interrupts_attempt=False)).state
+            raise AttemptEndedError(stopped, self.number)
+        self._write(fault.Wake())
+
+    def _load(self, transaction: Transaction, *, lock: bool) -> BatchStep:
+        record = self._rows.load(transaction, self.step, lock=lock)
+        if record is None:
+            raise RejectedError(fault.Reason.NOT_STARTED, self.step)
+        if record.budget.attempt != self.number or record.budget.status not in RUNNING:
+            raise AttemptEndedError(record, self.number)
+        for skipped in self._unsaved_skips.get(record.budget.commits, ()):
+            record = advance(self.step, record, skipped).state
+        return record
+
+    def _write(
+        self,
+        command: Command,
+        checkpoint: Data | None = None,
+        *,
+        reserving: Reservation | None = None,
+        connection: "Connection | Session | None" = None,
+    ) -> Accepted[BatchStep, Effect]:
+        def operation(transaction: Transaction) -> Accepted[BatchStep, Effect]:
+            if connection is not None:
+                self._joined = connection, transaction.connection.get_transaction()
+            record = self._load(transaction, lock=True)
+            if reserving is not None:
+                require_unreserved(record, reserving)
+            change = advance(self.step, record, command, checkpoint)
+            return Accepted(self._rows.save(transaction, change.state), change.effects)
+
+        change = self._run(operation, connection)
+        if connection is None:  # The caller's transaction may yet be rolled back.
+            self._unsaved_skips = {}
+        return change
