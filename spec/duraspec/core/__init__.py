@@ -26,6 +26,7 @@ from duraspec.core._text import (
     utf8_length,
 )
 from duraspec.core._values import Accepted, Malformed, Rejected, frozen
+from duraspec.core._verdict import Verdict
 
 __all__ = [
     "MAX_SAFE_INTEGER",
@@ -45,6 +46,7 @@ __all__ = [
     "Rejected",
     "Spelling",
     "Status",
+    "Verdict",
     "canonical_json",
     "command_name",
     "edges",

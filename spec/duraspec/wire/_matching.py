@@ -18,7 +18,10 @@ class Difference:
     actual: Json
 
     def __str__(self) -> str:
-        return f"{self.path}: expected {_shown(self.expected)}, got {_shown(self.actual)}"
+        return self.between("expected", "got")
+
+    def between(self, one: str, other: str) -> str:
+        return f"{self.path}: {one} {_shown(self.expected)}, {other} {_shown(self.actual)}"
 
 
 def _shown(document: Json) -> str:

@@ -1,0 +1,79 @@
+"""From a machine and a file to a report."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from duraspec.core import Machine, Verdict
+from duraspec.histories._options import Options
+from duraspec.histories._results import MoveCount, Report, Unfinished
+from duraspec.histories._statuses import check_statuses
+from duraspec.histories._steps import check_steps, holds_steps
+from duraspec.histories._tally import Tally
+from duraspec.wire import WireError
+from duraspec.worlds import load_machine
+
+
+def check_history(machine: str, path: Path, options: Options | None = None) -> Report:
+    """`machine` is one of our names, `module:attribute`, or a TOML file."""
+    loaded = load_machine(machine)
+    with _rereadable(path) as file:
+        if holds_steps(file):
+            tally = check_steps(loaded, machine, file)
+        else:
+            tally = check_statuses(loaded, file, options or Options())
+    return _report(loaded, machine, path, tally)
+
+
+@contextmanager
+def _rereadable(path: Path) -> Iterator[Path]:
+    """A pipe gives its content only once, and a history is read more than once."""
+    if not path.is_fifo():
+        yield path
+        return
+    with tempfile.NamedTemporaryFile() as copy, path.open("rb") as pipe:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        try:
+            yield Path(copy.name)
+        except WireError as error:
+            raise WireError(str(error).replace(copy.name, str(path))) from None
+
+
+def _report(machine: Machine[Any, Any], source: str, path: Path, tally: Tally) -> Report:
+    finals = {status.name for status in machine.statuses if status.final}
+    unfinished = tuple(
+        Unfinished(line, key, state)
+        for key, (state, line) in sorted(tally.latest.items())
+        if state not in finals
+    )
+    verdict, finding = Verdict.HELD, "no illegal move"
+    if tally.illegal_count:
+        verdict, finding = Verdict.VIOLATED, _counted(tally.illegal_count, "illegal move")
+    elif not tally.moves or not tally.can_fail:
+        verdict, finding = Verdict.INCONCLUSIVE, "no move was checked"
+    counts = f"{_counted(tally.rows, 'row')}, {_counted(len(tally.latest), 'key')}"
+    moves = sorted(tally.moves.items(), key=lambda each: str(each[0]))
+    return Report(
+        machine=machine.name,
+        source=source,
+        file=str(path),
+        rows=tally.rows,
+        keys=len(tally.latest),
+        moves=tuple(
+            MoveCount(left, entered, count, legal) for (left, entered, legal), count in moves
+        ),
+        illegal_count=tally.illegal_count,
+        illegal=tuple(sorted(tally.illegal, key=lambda move: move.line)),
+        unfinished=unfinished,
+        warnings=tuple(tally.warnings),
+        verdict=verdict,
+        summary=f"{verdict}: {finding}; {counts}, {len(unfinished):,} unfinished",
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

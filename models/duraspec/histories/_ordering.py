@@ -1,0 +1,65 @@
+"""Puts rows in the order in which they happened, without holding them if they already are."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from duraspec.histories._options import Order
+from duraspec.histories._rows import Moment, Row
+from duraspec.wire import WireError
+
+
+class OutOfOrderError(Exception):
+    """The file cannot be checked as a stream."""
+
+
+def while_in_order(rows: Iterable[Row], order: Order | None) -> Iterator[Row]:
+    """The rows as they come, for as long as each key's times do not fall."""
+    if order is Order.NEWEST_FIRST:
+        raise OutOfOrderError
+    latest: dict[str, Moment] = {}
+    previous: Moment | None = None
+    rises = falls = False
+    for row in rows:
+        if (moment := row.moment) is not None:
+            own = latest.get(row.key, moment)
+            if moment < own:
+                raise OutOfOrderError
+            latest[row.key] = moment
+            rises = rises or (previous is not None and moment > previous)
+            falls = falls or (previous is not None and moment < previous)
+            previous = moment
+        yield row
+    # Newest first, although each key's own rows share one time.
+    if falls and not rises and order is None:
+        raise OutOfOrderError
+
+
+def sorted_rows(path: Path, rows: Iterable[Row], order: Order | None) -> list[Row]:
+    """Rows of one time follow the file's direction. A file with no direction may have none."""
+    held = list(rows)
+    order = order or (Order.NEWEST_FIRST if _never_rises(held) else None)
+    if order is Order.NEWEST_FIRST:
+        held.reverse()
+    held.sort(key=lambda row: (row.key, row.moment or ()))
+    if order is None:
+        _refuse_ties(path, held)
+    return held
+
+
+def _never_rises(rows: list[Row]) -> bool:
+    by_key = sorted(rows, key=lambda row: row.key)
+    return not any(
+        one.key == other.key and (one.moment or ()) < (other.moment or ())
+        for one, other in pairwise(by_key)
+    )
+
+
+def _refuse_ties(path: Path, rows: list[Row]) -> None:
+    for one, other in pairwise(rows):
+        if (one.key, one.moment) == (other.key, other.moment) and one.state != other.state:
+            raise WireError(
+                f"{path}:{other.line}: key {one.key[:60]!r} has the same time as on line "
+                f"{one.line}, and the file is in no order that could tell which came first; "
+                "name a column with --tie, or say --order oldest-first"
+            )
