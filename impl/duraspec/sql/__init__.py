@@ -14,24 +14,31 @@ from duraspec.sql._errors import (
 )
 from duraspec.sql._fault import AttemptEndedError, BatchAttempt, BatchStep, FaultBudgets
 from duraspec.sql._listener import Listener
+from duraspec.sql._outbox import Attempt, Changed, Enqueued, Outbox, ReceiptPage, Swept
 from duraspec.sql._scratch import ScratchDatabase
 
 __all__ = [
+    "Attempt",
     "AttemptEndedError",
     "AuditEntry",
     "BatchAttempt",
     "BatchStep",
+    "Changed",
     "CommitUnknownError",
     "CompletionLease",
     "Completions",
     "CorruptRowError",
     "Database",
+    "Enqueued",
     "FaultBudgets",
     "Listener",
+    "Outbox",
+    "ReceiptPage",
     "RejectedError",
     "RetryableError",
     "SchemaError",
     "ScratchDatabase",
     "StoreError",
+    "Swept",
     "UnavailableError",
 ]

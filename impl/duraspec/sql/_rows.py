@@ -2,7 +2,9 @@
 
 import json
 import logging
+import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Table
@@ -78,7 +80,7 @@ class RowMapping(Generic[Record]):
             try:
                 records.append((read or self.record)(row))
             except CorruptRowError as error:
-                log.error("%s", error)
+                report(error)
         return records
 
     def _document(self, row: Row) -> Json:
@@ -91,6 +93,16 @@ class RowMapping(Generic[Record]):
                     holder = holder.setdefault(parent, {})
                 holder[name] = json.loads(value) if isinstance(column.type, JsonText) else value
         return document
+
+
+def report(error: CorruptRowError) -> None:
+    """Log it, once a minute at most: a worker meets the same row at every poll."""
+    _log_once(str(error), int(time.monotonic() // 60))
+
+
+@lru_cache(maxsize=10_000)
+def _log_once(message: str, _minute: int) -> None:
+    log.error("%s", message)
 
 
 def corrupt(table: Table, row: Row, problem: str) -> CorruptRowError:

@@ -57,9 +57,17 @@ def select_by(table: Table, key: Names, lock: bool) -> Executable:
 
 
 @_cached
-def update_one(table: Table, matched: Names) -> Executable:
+def update_one(table: Table, equal: Names, null: Names) -> Executable:
     """Sets whichever columns it is given."""
-    return table.update().where(*(table.c[name] == bindparam(EXPECTED + name) for name in matched))
+    return table.update().where(
+        *(table.c[name] == bindparam(EXPECTED + name) for name in equal),
+        *(table.c[name].is_(None) for name in null),
+    )
+
+
+@_cached
+def delete_one(table: Table, key: Names) -> Executable:
+    return table.delete().where(*(table.c[name] == bindparam(name) for name in key))
 
 
 @_cached

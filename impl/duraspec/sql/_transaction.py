@@ -28,6 +28,19 @@ class Transaction:
         self.dialect = "mariadb" if name in MARIADB else name
         self._schema = schema
 
+    @property
+    def reads_may_be_stale(self) -> bool:
+        """MariaDB's default isolation reads from a snapshot, unless the read takes a lock."""
+        return self.dialect == "mariadb" and not self.ours
+
+    def follow_indexes(self) -> None:
+        """For a transaction of ours whose queries all have an index in their order.
+
+        Until it has statistics, PostgreSQL would rather read and sort a whole backlog.
+        """
+        if self.dialect == "postgresql" and self.ours:
+            self.connection.exec_driver_sql("SET LOCAL enable_sort = off")
+
     def now(self, given: int | None = None) -> int:
         """`given`, or else the database's clock at this moment."""
         return self.clock.read(self.connection) if given is None else given
@@ -57,12 +70,27 @@ class Transaction:
 
     def insert_if_absent(self, table: Table, row: Row) -> bool:
         """False if any unique key is taken. Waits for an open transaction that has taken it."""
+        return self.insert_numbered(table, row) is not None
+
+    def insert_numbered(self, table: Table, row: Row) -> Any:
+        """As `insert_if_absent`, but gives the new row's `Serial`, or `None`."""
         result = self.execute(statements.insert_if_absent(table, self.dialect), row)
         if self.dialect == "postgresql":
-            return result.first() is not None
+            return result.scalar()
         if self.dialect == "mariadb":
-            return result.lastrowid != statements.DUPLICATE
-        return result.rowcount == 1
+            return None if result.lastrowid == statements.DUPLICATE else result.lastrowid
+        return result.lastrowid if result.rowcount == 1 else None
+
+    def delete(self, table: Table, keys: Sequence[Row]) -> None:
+        """One by one: given a list, MariaDB may scan a small table and wait for unrelated rows."""
+        if keys:
+            self.execute(statements.delete_one(table, tuple(keys[0])), keys)
+
+    def hold(self, table: Table, keys: Sequence[Row]) -> None:
+        """Lock these keys of an empty table until the transaction ends, leaving no row behind."""
+        if keys and self.dialect != "sqlite":
+            self.execute(statements.insert_if_absent(table, self.dialect), keys)
+            self.delete(table, keys)
 
     def lock_or_create(self, table: Table, row: Row) -> Row:
         """Lock the row with this primary key, first inserting `row` if there is none.
@@ -81,8 +109,10 @@ class Transaction:
 
     def update(self, table: Table, values: Row, *, where: Row) -> bool:
         """Whether a row matched. With a version in `where`, this is compare-and-swap."""
-        expected = {EXPECTED + name: value for name, value in where.items()}
-        statement = statements.update_one(table, tuple(where))
+        equal = tuple(name for name in where if where[name] is not None)
+        null = tuple(name for name in where if where[name] is None)
+        expected = {EXPECTED + name: where[name] for name in equal}
+        statement = statements.update_one(table, equal, null)
         return self.execute(statement, {**values, **expected}).rowcount > 0
 
     def update_many(

@@ -1,0 +1,119 @@
+"""One outbox's rows, within one transaction."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from duraspec.outbox import Delivery, Leased
+from duraspec.outbox._step import holds_its_key
+from duraspec.outbox.store import Settings
+from duraspec.sql import _statements as statements
+from duraspec.sql._errors import CorruptRowError
+from duraspec.sql._outbox._mapping import delivery_in, new_row, progress
+from duraspec.sql._outbox._queries import TOPIC, Queries, Walk
+from duraspec.sql._rows import report
+from duraspec.sql._statements import Row
+from duraspec.sql._transaction import Transaction
+
+_LARGEST_PAGE = 1_000
+
+
+class Stored(NamedTuple):
+    number: int
+    """The primary key. It is never reused, and it rises with the sequence."""
+    delivery: Delivery
+
+
+class Deliveries:
+    def __init__(
+        self, transaction: Transaction, queries: Queries, store: str, settings: Settings
+    ) -> None:
+        self.transaction = transaction
+        self.queries = queries
+        self.store = store
+        self.settings = settings
+
+    def read(self, row: Row) -> Stored:
+        try:
+            return Stored(row["number"], delivery_in(row, self.settings))
+        except (ValueError, TypeError) as error:
+            key = (self.store, row["delivery_id"])
+            raise CorruptRowError(self.queries.table.name, key, str(error)) from None
+
+    def sound(self, rows: Iterable[Row]) -> Iterator[Stored]:
+        for row in rows:
+            try:
+                yield self.read(row)
+            except CorruptRowError as error:
+                report(error)
+
+    def walk(self, walk: Walk, page: int, **values: object) -> Iterator[Row]:
+        """Row after row, for as long as the caller goes on. Usually the first page is enough."""
+        query, values = walk.first, {**values, "store": self.store}
+        while True:
+            rows = self.transaction.rows(query, {**values, "limit": page})
+            yield from rows
+            if len(rows) < page:
+                return
+            values |= {f"after_{name}": rows[-1][name] for name in walk.order}
+            query, page = walk.rest, min(2 * page, _LARGEST_PAGE)
+
+    def by_ids(self, ids: Sequence[str], *, lock: bool) -> dict[str, Row]:
+        values = {"store": self.store, "ids": ids}
+        rows = self.transaction.rows(self.queries.by_ids(lock=lock), values)
+        return {row["delivery_id"]: row for row in rows}
+
+    def find(self, column: str, value: str) -> Row | None:
+        key, fresh = {column: value, "store": self.store}, self.transaction.reads_may_be_stale
+        return self.transaction.find(self.queries.table, key, lock=fresh)
+
+    def count_open(self) -> int:
+        query = self.queries.open_count
+        if self.transaction.reads_may_be_stale:
+            query = query.with_for_update(read=True)
+        return int(self.transaction.execute(query, {"store": self.store}).scalar_one())
+
+    def insert(self, deliveries: Sequence[Delivery], *, counted: bool) -> dict[str, int]:
+        """The row numbers, by id, of those whose id and idempotency key were both free."""
+        transaction = self.transaction
+        rows = [new_row(self.store, delivery, counted=counted) for delivery in deliveries]
+        if transaction.dialect == "postgresql":
+            batch = {"batch": statements.packed(rows)}
+            inserted = transaction.execute(self.queries.insert_batch, batch).all()
+            return {delivery_id: number for delivery_id, number, _ in inserted}
+        table = self.queries.table
+        numbers = ((row["delivery_id"], transaction.insert_numbered(table, row)) for row in rows)
+        return {delivery_id: number for delivery_id, number in numbers if number is not None}
+
+    def write(self, changes: Sequence[tuple[Stored, Delivery]]) -> list[bool]:
+        """Replace each record that is still as it was read, and say of each whether it was."""
+        rows = []
+        for (number, before), after in changes:
+            row, stage = progress(after), before.stage
+            row["number"] = number
+            row["expected_generation"] = before.generation
+            # A failover that loses commits can repeat a generation, but not a token.
+            token = stage.lease.attempt_token if isinstance(stage, Leased) else None
+            row["expected_attempt_token"] = token
+            rows.append(row)
+        written = self.transaction.update_many(
+            self.queries.table,
+            rows,
+            expect=("generation", "attempt_token"),
+            columns=self.queries.progress,
+        )
+        for (before, after), done in zip(changes, written, strict=True):
+            if done and holds_its_key(before.delivery) and not holds_its_key(after):
+                self._call_the_next(before)
+        return written
+
+    def delete(self, numbers: Sequence[int]) -> None:
+        self.transaction.delete(self.queries.table, [{"number": number} for number in numbers])
+
+    def _call_the_next(self, released: Stored) -> None:
+        """Undo `_claiming._set_aside` for the next delivery of the key."""
+        key = released.delivery.label.ordering_key
+        values = {"store": self.store, "key": key, "after": released.number}
+        following = self.transaction.execute(self.queries.next_holder, values).first()
+        if following and following.phase == "waiting" and following.due_at is None:
+            self.transaction.execute(self.queries.bring_back, {"chosen": following.number})
+            self.transaction.wake(TOPIC)

@@ -1,0 +1,92 @@
+"""A message from plain values, and what is wrong with one that is refused."""
+
+from dataclasses import fields, replace
+from datetime import timedelta
+from typing import Any, TypedDict, Unpack
+
+from duraspec.core import Data, Json
+from duraspec.outbox import (
+    Causation,
+    Inline,
+    Message,
+    Reference,
+    UnknownOutcomePolicy,
+    payload_digest,
+)
+from duraspec.outbox._validation import is_valid_message
+from duraspec.outbox.store import Policy, Reason
+from duraspec.sql._errors import RejectedError
+from duraspec.sql._outbox._policy import unknown_outcome_policy
+from duraspec.sql._values import milliseconds, new_id
+
+_DURATIONS = {
+    "delay": "available_after_ms",
+    "visibility_timeout": "visibility_timeout_ms",
+    "attempt_timeout": "attempt_timeout_ms",
+}
+
+
+class MessageOptions(TypedDict, total=False):
+    idempotency_key: str | None
+    ordering_key: str | None
+    delay: timedelta | None
+    delivery_id: str | None
+    external_idempotency_key: str | None
+    unknown_outcome_policy: UnknownOutcomePolicy | str | None
+    max_attempts: int | None
+    visibility_timeout: timedelta | None
+    attempt_timeout: timedelta | None
+    credential_ref: str | None
+    payload_media_type: str | None
+    payload_schema: str | None
+    causation: Causation | None
+
+
+def message(
+    destination: str, kind: str, payload: Json, **options: Unpack[MessageOptions]
+) -> Message:
+    """For `enqueue_batch`. The id is also the key that the receiver deduplicates by."""
+    given: dict[str, Any] = {}
+    for name, value in options.items():
+        if name not in MessageOptions.__annotations__:
+            raise TypeError(f"a message has no option {name!r}")
+        if value is not None:
+            given[_DURATIONS.get(name, name)] = _converted(name, value)
+    if "delivery_id" not in given:
+        given["delivery_id"] = new_id()
+    given.setdefault("external_idempotency_key", given["delivery_id"])
+    if isinstance(payload, Reference):
+        return Message(destination_ref=destination, kind=kind, payload=payload, **given)
+    try:
+        data = payload if isinstance(payload, Data) else Data.of(payload)
+    except ValueError as error:
+        raise RejectedError(Reason.INVALID_INPUT, f"payload ({error})") from None
+    return Message(
+        destination_ref=destination,
+        kind=kind,
+        payload=Inline(data),
+        payload_digest=payload_digest(data),
+        **given,
+    )
+
+
+def _converted(name: str, value: Any) -> object:
+    if name in _DURATIONS:
+        return milliseconds(value, name)
+    if name == "causation" and not isinstance(value, Causation):
+        raise RejectedError(Reason.INVALID_INPUT, "causation")
+    return unknown_outcome_policy(value) if name == "unknown_outcome_policy" else value
+
+
+def faults(refused: Message, policy: Policy) -> list[str]:
+    """The fields that the specification refuses when each is put into a sound message."""
+    sound, found = message("destination", "kind", 0), []
+    for field in fields(Message):
+        trial = replace(sound, **{field.name: getattr(refused, field.name)})
+        if isinstance(refused.payload, Reference) and field.name == "payload_digest":
+            continue
+        if not is_valid_message(
+            trial, policy.unknown_outcome_policy, policy.max_inline_payload_bytes
+        ):
+            found.append(field.name)
+    return found

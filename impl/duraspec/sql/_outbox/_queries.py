@@ -1,0 +1,145 @@
+"""The statements on the table of deliveries, each built once and each tied to one index."""
+
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Executable, Select, bindparam, case, func, or_, select
+from sqlalchemy.dialects import postgresql
+
+from duraspec.sql._schema._builder import Schema
+from duraspec.sql._statements import Names, unpacked
+from duraspec.sql._transaction import wake_channel
+from duraspec.sql._types import MARIADB
+
+TOPIC = "outbox"
+
+
+class Walk(NamedTuple):
+    """A query that is read in pages of `limit`. `rest` goes on after the row `after_<column>`."""
+
+    first: Select[Any]
+    rest: Select[Any]
+    order: Names
+
+
+def listed(name: str) -> Any:
+    return bindparam(name, expanding=True)
+
+
+class Queries:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self.table = schema["outbox_deliveries"]
+        self.column = self.table.c
+        names = tuple(self.table.c.keys())
+        self.progress = names[names.index("state") :]
+        self.due = cache(self._due)
+        self.by_ids = cache(self._by_ids)
+
+    def through(self, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
+        """MariaDB locks the rows that it passes, so there a wrong index is more than slow."""
+        query = select(self.table).where(self.column.store == bindparam("store"), *conditions)
+        for dialect in MARIADB:
+            query = query.with_hint(
+                self.table, f"FORCE INDEX ({self._schema.name(index)})", dialect
+            )
+        return query
+
+    def walk(self, query: Select[Any], *order: str) -> Walk:
+        columns = [self.column[name] for name in order]
+        starts = [column >= bindparam(f"after_{column.name}") for column in columns[:1]]
+        passed = or_(*(column > bindparam(f"after_{column.name}") for column in columns))
+        first = query.order_by(*columns).limit(bindparam("limit"))
+        return Walk(first, first.where(*starts, passed), order)
+
+    def _due(self, *, claiming: bool, excepting: bool) -> Walk:
+        query = self.through("outbox_due", self.column.due_at <= bindparam("now"))
+        if excepting:
+            query = query.where(self.column.destination_ref.not_in(listed("excepted")))
+        if claiming:
+            query = query.with_for_update(skip_locked=True)
+        return self.walk(query, "due_at", "delivery_id")
+
+    def _by_ids(self, *, lock: bool) -> Select[Any]:
+        query = self.through("outbox_by_id", self.column.delivery_id.in_(listed("ids")))
+        return query.with_for_update() if lock else query
+
+    @cached_property
+    def lapsed(self) -> Select[Any]:
+        """Visibility never outlasts the deadline, so it alone says whether a lease has run out."""
+        leased, ran_out = self.column.phase == "leased", self.column.visibility_expires_at
+        query = self.through("outbox_by_phase", leased, ran_out <= bindparam("now"))
+        return query.with_for_update(skip_locked=True)
+
+    @cached_property
+    def retiring(self) -> Walk:
+        query = self.through(
+            "outbox_retention",
+            self.column.retention == bindparam("retention"),
+            self.column.terminal_at < bindparam("before"),
+        )
+        return self.walk(query.with_for_update(skip_locked=True), "terminal_at", "delivery_id")
+
+    @cached_property
+    def first_holder(self) -> Select[Any]:
+        """Of the ordering key `key`, after the row `after`."""
+        holders = self.through(
+            "outbox_holders",
+            self.column.held_key == bindparam("key"),
+            self.column.number > bindparam("after"),
+        )
+        wanted = (self.column.number, self.column.phase, self.column.due_at)
+        return holders.with_only_columns(*wanted).order_by(self.column.number).limit(1)
+
+    @cached_property
+    def next_holder(self) -> Select[Any]:
+        return self.first_holder.with_for_update()
+
+    @cached_property
+    def pin_holder(self) -> Select[Any]:
+        number = self.column.number
+        query = select(number, self.column.held_key).where(number == bindparam("number"))
+        return query.with_for_update(skip_locked=True)
+
+    @cached_property
+    def set_aside(self) -> Executable:
+        """The holder is rewritten too, so that a repeatable read from before now fails on it."""
+        number, holder = self.column.number, bindparam("holder")
+        due_at = case((number == holder, self.column.due_at))
+        return self.table.update().where(number.in_(listed("numbers"))).values(due_at=due_at)
+
+    @cached_property
+    def bring_back(self) -> Executable:
+        chosen = self.column.number == bindparam("chosen")
+        return self.table.update().where(chosen).values(due_at=self.column.available_at)
+
+    @cached_property
+    def open_count(self) -> Select[Any]:
+        is_open = self.column.phase.in_(("waiting", "leased"))
+        return self.through("outbox_by_phase", is_open).with_only_columns(func.count())
+
+    @cached_property
+    def everything(self) -> Select[Any]:
+        """In one statement, and so from one moment."""
+        in_store = self.column.store == bindparam("store")
+        return select(self.table).where(in_store).order_by(self.column.number)
+
+    @cached_property
+    def last_number(self) -> Select[Any]:
+        in_phase = self.through("outbox_by_phase", self.column.phase == bindparam("phase"))
+        return in_phase.with_only_columns(func.max(self.column.number))
+
+    @cached_property
+    def insert_batch(self) -> Executable:
+        """PostgreSQL: insert what conflicts with nothing and wake the workers, in one statement."""
+        given = {column.name: column.type for column in self.column if not column.primary_key}
+        wake = select(func.pg_notify(wake_channel(self._schema.prefix), TOPIC)).scalar_subquery()
+        return (
+            postgresql.insert(self.table)
+            .from_select(list(given), select(unpacked(given)))
+            .on_conflict_do_nothing()
+            .returning(self.column.delivery_id, self.column.number, wake)
+        )
+
+
+queries_for = lru_cache(maxsize=64)(Queries)

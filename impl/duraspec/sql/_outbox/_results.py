@@ -1,0 +1,84 @@
+"""What the outbox's methods return."""
+
+from dataclasses import dataclass, field, replace
+
+from duraspec.core import Json, frozen
+from duraspec.outbox import Delivery, Event, Inline, Receipt, State, receipt
+from duraspec.outbox._events import event
+
+
+@dataclass(slots=True)
+class Changed:
+    """A delivery as a command left it. `events` is empty if there was nothing to tell."""
+
+    delivery: Delivery = field(repr=False)  # It holds the payload, the credential and a token.
+    events: tuple[Event, ...]
+
+    @property
+    def delivery_id(self) -> str:
+        return self.delivery.terms.label.delivery_id
+
+    @property
+    def state(self) -> State:
+        return self.delivery.stage.state
+
+    @property
+    def receipt(self) -> Receipt:
+        return receipt(self.delivery)
+
+
+@dataclass(slots=True)
+class Attempt(Changed):
+    """A worker's hold on a delivery. Pass on the newest one, and its row need not be read again."""
+
+    attempt_token: str = field(repr=False)
+    _row: tuple[object, int] = field(repr=False)
+
+    @property
+    def destination(self) -> str:
+        return self.delivery.terms.label.destination_ref
+
+    @property
+    def kind(self) -> str:
+        return self.delivery.terms.label.kind
+
+    @property
+    def payload(self) -> Json:
+        """The value that was enqueued, or its `Reference`."""
+        payload = self.delivery.terms.payload
+        return payload.value.value if isinstance(payload, Inline) else payload
+
+
+@dataclass(slots=True)
+class Enqueued:
+    """If the idempotency key was known, `created` is false and the delivery is the earlier one."""
+
+    delivery_id: str
+    sequence: int
+    created: bool
+    _draft: Delivery = field(repr=False)
+
+    @property
+    def delivery(self) -> Delivery:
+        # The database numbers the row after the record is made. Few callers ask for the record.
+        terms = self._draft.terms
+        label = replace(terms.label, sequence=self.sequence)
+        return replace(self._draft, terms=replace(terms, label=label))
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return (event(None, self.delivery),) if self.created else ()
+
+
+@frozen
+class Swept:
+    events: tuple[Event, ...]
+    """One for each lease that had run out."""
+    retired: int
+
+
+@frozen
+class ReceiptPage:
+    receipts: tuple[Receipt, ...]
+    after: int | None
+    """Pass this as `after` for the next page. `None` on the last."""
