@@ -100,7 +100,7 @@ class TimerFired:
 
 
 @frozen
-class _Operate:
+class OperatorRequest:
     now: int
     operation_id: str
     actor: str
@@ -114,27 +114,27 @@ class _Operate:
 
 
 @frozen
-class Pause(_Operate):
+class Pause(OperatorRequest):
     type: ClassVar[str] = "pause"
 
 
 @frozen
-class Resume(_Operate):
+class Resume(OperatorRequest):
     type: ClassVar[str] = "resume"
 
 
 @frozen
-class RetryCompensation(_Operate):
+class RetryCompensation(OperatorRequest):
     type: ClassVar[str] = "retry_compensation"
 
 
 @frozen
-class RetryResolution(_Operate):
+class RetryResolution(OperatorRequest):
     type: ClassVar[str] = "retry_resolution"
 
 
 @frozen
-class ManualClose(_Operate):
+class ManualClose(OperatorRequest):
     type: ClassVar[str] = "manual_close"
 
 

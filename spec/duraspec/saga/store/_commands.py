@@ -1,0 +1,243 @@
+"""The store's commands, and the reasons that it adds to the saga's own."""
+
+from dataclasses import field
+from enum import StrEnum, auto
+from typing import ClassVar, TypeAlias
+
+from duraspec.core import Data, frozen
+from duraspec.saga import _commands as one_saga
+from duraspec.saga._commands import Authority, Lifecycle, Policy
+from duraspec.saga._definition import Definition
+from duraspec.saga._payload import RawPayload
+from duraspec.saga._state import Action, Status, TriggerKind
+from duraspec.saga.store._state import ActionRate
+
+MOST_CLAIMED = 32
+MOST_ITEMS = 1_000
+"""In a batch, and on a page."""
+
+
+class Reason(StrEnum):
+    INVALID_REQUEST = auto()
+    NOTHING_PUBLISHED = auto()
+    DEFINITION_UNKNOWN = auto()
+    DEFINITION_CONFLICT = auto()
+    DEFINITION_IN_USE = auto()
+    DEFINITION_MISSING = auto()
+    DEFINITION_CHANGED = auto()
+    LIFECYCLE_ILLEGAL = auto()
+    SERVICE_NOT_LIVE = auto()
+    TENANT_QUOTA_EXCEEDED = auto()
+    TENANT_ACTION_RATE_EXCEEDED = auto()
+    LEASE_LOST = auto()
+
+
+@frozen
+class Publish:
+    """Enter a definition as a candidate. The first one brings the store into being."""
+
+    type: ClassVar[str] = "store_publish"
+    tenant_id: str
+    definition: Definition
+
+
+@frozen
+class Advance:
+    """Move a definition to the next stage of its lifecycle."""
+
+    type: ClassVar[str] = "store_advance"
+    tenant_id: str
+    workflow: str
+    version: int
+    to: Lifecycle
+    live_services: tuple[str, ...] = ()
+
+
+@frozen
+class SetLimits:
+    """Replace both of a tenant's limits. An absent one is switched off."""
+
+    type: ClassVar[str] = "store_set_limits"
+    tenant_id: str
+    max_unfinished: int | None = None
+    action_rate: ActionRate | None = None
+
+
+@frozen
+class CheckReady:
+    """Ask whether a host that knows these definitions may serve every unfinished saga."""
+
+    type: ClassVar[str] = "store_check_ready"
+    definitions: tuple[Definition, ...]
+
+
+@frozen
+class Start:
+    type: ClassVar[str] = "store_start"
+    now: int
+    saga_id: str
+    tenant_id: str
+    workflow: str
+    version: int
+    business_key: str
+    trigger_kind: TriggerKind
+    trigger_id: str
+    deadline_at: int | None = None
+    raw_payload: RawPayload | None = None
+    input: Data | None = None
+    authority: Authority | None = None
+
+
+@frozen
+class Turn:
+    """One object of a scheduled batch, and how things stand when its turn comes."""
+
+    object_id: str
+    saga_id: str
+    now: int
+    leading: bool = True
+    input: Data | None = None
+
+
+@frozen
+class StartScheduled:
+    """One start for each object, each committed by itself."""
+
+    type: ClassVar[str] = "store_start_scheduled"
+    tenant_id: str
+    workflow: str
+    version: int
+    task_name: str
+    scheduled_at: int
+    turns: tuple[Turn, ...]
+    max_items: int | None = None
+    stop_at: int | None = None
+
+
+@frozen
+class Result(one_saga.Result):
+    type: ClassVar[str] = "store_result"
+    saga_id: str = field(kw_only=True)
+
+
+@frozen
+class ResultBatch:
+    """Results in order, each accepted or refused by itself."""
+
+    type: ClassVar[str] = "store_result_batch"
+    results: tuple[Result, ...]
+
+
+@frozen
+class ClaimTimers:
+    type: ClassVar[str] = "store_claim_timers"
+    now: int
+    token: str
+    """One that no other claim ever has, even from a worker of the same name."""
+    limit: int = MOST_CLAIMED
+
+
+@frozen
+class Lease:
+    """The right to fire one timer, until the claim runs out."""
+
+    type: ClassVar[str] = "lease"
+    saga_id: str
+    timer_id: str
+    token: str
+
+
+@frozen
+class FireTimer:
+    type: ClassVar[str] = "store_fire_timer"
+    now: int
+    lease: Lease
+    policy: Policy | None = None
+
+
+@frozen
+class FireTimerBatch:
+    """Timers in order, each accepted or refused by itself."""
+
+    type: ClassVar[str] = "store_fire_timer_batch"
+    now: int
+    leases: tuple[Lease, ...]
+    policy: Policy | None = None
+
+
+@frozen
+class Operate(one_saga.OperatorRequest):
+    type: ClassVar[str] = "store_operate"
+    saga_id: str = field(kw_only=True)
+    action: Action = field(kw_only=True)
+
+
+@frozen
+class PurgeInbox:
+    type: ClassVar[str] = "store_purge_inbox"
+    saga_id: str
+
+
+@frozen
+class Purge:
+    """Delete finished sagas, those that ended first."""
+
+    type: ClassVar[str] = "store_purge"
+    ended_before: int
+    limit: int = MOST_ITEMS
+
+
+@frozen
+class List:
+    """A page of one tenant's sagas, by id."""
+
+    type: ClassVar[str] = "store_list"
+    tenant_id: str
+    permissions: tuple[str, ...]
+    status: Status | None = None
+    workflow: str | None = None
+    paused: bool | None = None
+    after: str | None = None
+    limit: int = 100
+
+
+class Log(StrEnum):
+    """The parts of a saga that are only ever added to."""
+
+    TRANSITIONS = auto()
+    CONTROLS = auto()
+    OPERATIONS = auto()
+    CONFLICTS = auto()
+
+
+@frozen
+class Audit:
+    """A page of one log of one saga."""
+
+    type: ClassVar[str] = "store_audit"
+    tenant_id: str
+    permissions: tuple[str, ...]
+    saga_id: str
+    log: Log
+    after: int = 0
+    limit: int = 100
+
+
+Command: TypeAlias = (
+    Publish
+    | Advance
+    | SetLimits
+    | CheckReady
+    | Start
+    | StartScheduled
+    | Result
+    | ResultBatch
+    | ClaimTimers
+    | FireTimer
+    | FireTimerBatch
+    | Operate
+    | PurgeInbox
+    | Purge
+    | List
+    | Audit
+)

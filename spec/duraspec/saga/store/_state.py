@@ -1,0 +1,90 @@
+"""What a store of sagas holds. Every list is in the order of its key, compared byte for byte."""
+
+from duraspec.core import frozen
+from duraspec.saga._commands import Lifecycle
+from duraspec.saga._definition import Definition
+from duraspec.saga._effects import SendCommand
+from duraspec.saga._state import Saga
+
+
+@frozen
+class CatalogEntry:
+    """For one tenant, a workflow's name and version stand for one digest, for ever."""
+
+    tenant_id: str
+    definition: Definition
+    digest: str
+    lifecycle: Lifecycle
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.tenant_id, self.definition.name, self.definition.version
+
+
+@frozen
+class ActionRate:
+    """So many operator commands in each window. Windows start at multiples of their length."""
+
+    max_actions: int
+    window_ms: int
+
+
+@frozen
+class Tenant:
+    tenant_id: str
+    max_unfinished: int | None = None
+    action_rate: ActionRate | None = None
+    unfinished: int = 0
+    window_start: int = 0
+    actions: int = 0
+    """Operator commands accepted in the window that began at `window_start`."""
+
+    @property
+    def key(self) -> str:
+        return self.tenant_id
+
+
+@frozen
+class Record:
+    saga: Saga
+    ended_at: int | None
+
+    @property
+    def key(self) -> str:
+        return self.saga.saga_id
+
+
+@frozen
+class PendingTimer:
+    saga_id: str
+    timer_id: str
+    due_at: int
+    available_at: int
+    """When it can be claimed: its due time, the end of its lease, or the end of a deferral."""
+    token: str | None
+    """The latest claim's, unless it was handed back."""
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.due_at, self.timer_id
+
+
+@frozen
+class Outgoing:
+    """A command that was written to the outbox, for the service that owns its step."""
+
+    destination: str
+    command: SendCommand
+
+    @property
+    def key(self) -> str:
+        return self.command.command_id
+
+
+@frozen
+class Store:
+    catalog: tuple[CatalogEntry, ...] = ()
+    tenants: tuple[Tenant, ...] = ()
+    sagas: tuple[Record, ...] = ()
+    timers: tuple[PendingTimer, ...] = ()
+    outbox: tuple[Outgoing, ...] = ()

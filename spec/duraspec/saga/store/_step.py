@@ -1,0 +1,227 @@
+"""The store's transition function: find the rows, ask the rule, write the rows.
+
+The rules are in `_catalog`, `_rules`, `_leases` and `_reading`. A database calls the same ones.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeAlias
+
+from duraspec import saga
+from duraspec.core import Accepted, Rejected
+from duraspec.saga.store import _catalog, _leases, _reading, _rules
+from duraspec.saga.store import _commands as commands
+from duraspec.saga.store._commands import Command, Lease, Reason
+from duraspec.saga.store._replies import Handled, Handling, Purged, Reply, Started
+from duraspec.saga.store._rules import Refusal
+from duraspec.saga.store._state import PendingTimer, Store
+from duraspec.saga.store._tables import committed, find, put, saga_in, tenant_in, timer_in
+from duraspec.saga.store._validation import request_fault
+
+Answer: TypeAlias = Accepted[Store, Reply] | Refusal
+
+
+def step(store: Store | None, command: Command) -> Answer:
+    if store is None and not isinstance(command, commands.Publish):
+        return Rejected(Reason.NOTHING_PUBLISHED)
+    if fault := request_fault(command):
+        return Rejected(fault)
+    store = store or Store()
+    match command:
+        case commands.Publish():
+            return _publish(store, command)
+        case commands.Advance():
+            return _advance(store, command)
+        case commands.SetLimits():
+            return _set_limits(store, command)
+        case commands.CheckReady():
+            return _check_ready(store, command)
+        case commands.Start():
+            return _start(store, command)
+        case commands.StartScheduled():
+            return _start_scheduled(store, command)
+        case commands.Result():
+            return _result(store, command)
+        case commands.ResultBatch():
+            return _each(store, ((result.saga_id, result) for result in command.results))
+        case commands.ClaimTimers():
+            return _claim(store, command)
+        case commands.FireTimer():
+            return _fire(store, command)
+        case commands.FireTimerBatch():
+            fires = (commands.FireTimer(command.now, one, command.policy) for one in command.leases)
+            return _each(store, ((fire.lease.saga_id, fire) for fire in fires))
+        case commands.Operate():
+            return _operate(store, command)
+        case commands.PurgeInbox():
+            return _purge_inbox(store, command)
+        case commands.Purge():
+            return _purge(store, command)
+        case commands.List():
+            return _list(store, command)
+        case commands.Audit():
+            return _audit(store, command)
+
+
+def _each(store: Store, items: Iterable[tuple[str, Command]]) -> Answer:
+    replies: list[Reply] = []
+    for saga_id, item in items:
+        answer = step(store, item)
+        if isinstance(answer, Rejected):
+            replies.append(Handled(saga_id, Handling.REFUSED, answer.reason.value))
+        else:
+            store = answer.state
+            replies += answer.effects
+    return Accepted(store, tuple(replies))
+
+
+def _publish(store: Store, command: commands.Publish) -> Answer:
+    key = command.tenant_id, command.definition.name, command.definition.version
+    entry = _catalog.publish(find(store.catalog, key), command)
+    if isinstance(entry, Rejected):
+        return entry
+    tenants = put(store.tenants, tenant_in(store, command.tenant_id))
+    return Accepted(replace(store, catalog=put(store.catalog, entry), tenants=tenants))
+
+
+def _advance(store: Store, command: commands.Advance) -> Answer:
+    key = command.tenant_id, command.workflow, command.version
+    in_use = any(
+        (each.tenant_id, each.definition.name, each.definition.version) == key
+        for each in _sagas(store)
+    )
+    entry = _catalog.advance(find(store.catalog, key), command, in_use=in_use)
+    if isinstance(entry, Rejected):
+        return entry
+    return Accepted(replace(store, catalog=put(store.catalog, entry)))
+
+
+def _set_limits(store: Store, command: commands.SetLimits) -> Answer:
+    tenant = replace(
+        tenant_in(store, command.tenant_id),
+        max_unfinished=command.max_unfinished,
+        action_rate=command.action_rate,
+    )
+    return Accepted(replace(store, tenants=put(store.tenants, tenant)))
+
+
+def _check_ready(store: Store, command: commands.CheckReady) -> Answer:
+    needed = (
+        (each.definition.name, each.definition.version, each.definition_digest)
+        for each in _sagas(store)
+        if not each.is_terminal
+    )
+    fault = _catalog.readiness_fault(needed, command.definitions)
+    return Rejected(fault) if fault else Accepted(store)
+
+
+def _start(store: Store, command: commands.Start) -> Accepted[Store, Started] | Refusal:
+    entry = find(store.catalog, (command.tenant_id, command.workflow, command.version))
+    if entry is None:
+        return Rejected(Reason.DEFINITION_UNKNOWN)
+    key = command.tenant_id, command.workflow, command.business_key
+    found = next((each for each in _sagas(store) if _business_key(each) == key), None)
+    tenant = tenant_in(store, command.tenant_id)
+    id_taken = saga_in(store, command.saga_id) is not None
+    result = _rules.start(command, entry, tenant, found, id_taken=id_taken)
+    if isinstance(result, Rejected):
+        return result
+    # A purged saga's commands may still be about, and a new one's must not be taken for them.
+    if any(find(store.outbox, each.key) for each in _rules.outgoing(result)):
+        return Rejected(saga.Reason.REQUEST_CONFLICT)
+    started = Started(result.state.saga_id, created=found is None)
+    return Accepted(committed(store, result, command.now), (started,))
+
+
+def _start_scheduled(store: Store, command: commands.StartScheduled) -> Answer:
+    def start_one(start: commands.Start) -> Started | Refusal:
+        nonlocal store
+        answer = Rejected(fault) if (fault := request_fault(start)) else _start(store, start)
+        if isinstance(answer, Rejected):
+            return answer
+        store = answer.state
+        return answer.effects[0]
+
+    turns = command.turns
+    report = _rules.run_scheduled(command, len(turns), turns.__getitem__, start_one)
+    return Accepted(store, (report,))
+
+
+def _result(store: Store, command: commands.Result) -> Answer:
+    found = saga_in(store, command.saga_id)
+    result = saga.step(found, command)
+    if isinstance(result, Rejected):
+        return result
+    handled = Handled(command.saga_id, _rules.handling(found, result.state))
+    return Accepted(committed(store, result, command.now), (handled,))
+
+
+def _claim(store: Store, command: commands.ClaimTimers) -> Answer:
+    due = [each for each in store.timers if _leases.is_claimable(each, command.now)]
+    taken = [_leases.claimed(each, command.now, command.token) for each in due[: command.limit]]
+    leases = tuple(Lease(each.saga_id, each.timer_id, command.token) for each in taken)
+    return Accepted(replace(store, timers=put(store.timers, *taken)), leases)
+
+
+def _fire(store: Store, command: commands.FireTimer) -> Answer:
+    lease = command.lease
+    found, timer = saga_in(store, lease.saga_id), timer_in(store, lease.timer_id)
+    result = _leases.fire(found, timer, lease, command.now, command.policy)
+    if isinstance(result, Rejected):
+        return result
+    if isinstance(result, PendingTimer):
+        deferred = replace(store, timers=put(store.timers, result))
+        return Accepted(deferred, (Handled(lease.saga_id, Handling.DEFERRED),))
+    handled = Handled(lease.saga_id, Handling.APPLIED)
+    return Accepted(committed(store, result, command.now), (handled,))
+
+
+def _operate(store: Store, command: commands.Operate) -> Answer:
+    found = saga_in(store, command.saga_id)
+    operated = _rules.operate(found, command, tenant_in(store, found.tenant_id if found else ""))
+    if isinstance(operated, Rejected):
+        return operated
+    result, tenant = operated
+    handling = _rules.handling(found, result.state)
+    store = replace(store, tenants=put(store.tenants, tenant))
+    if command.action == saga.Action.RESUME and handling == Handling.APPLIED:
+        own = (timer for timer in store.timers if timer.saga_id == command.saga_id)
+        store = replace(store, timers=put(store.timers, *map(_leases.resumed, own)))
+    return Accepted(committed(store, result, command.now), (Handled(command.saga_id, handling),))
+
+
+def _purge_inbox(store: Store, command: commands.PurgeInbox) -> Answer:
+    result = saga.step(saga_in(store, command.saga_id), saga.PurgeInbox())
+    # This ends no saga, so the time does not matter.
+    return result if isinstance(result, Rejected) else Accepted(committed(store, result, now=0))
+
+
+def _purge(store: Store, command: commands.Purge) -> Answer:
+    ended = sorted((each.ended_at, each.key) for each in store.sagas if each.ended_at is not None)
+    old = [saga_id for ended_at, saga_id in ended if ended_at < command.ended_before]
+    gone = old[: command.limit]
+    sagas = tuple(each for each in store.sagas if each.key not in gone)
+    timers = tuple(each for each in store.timers if each.saga_id not in gone)
+    return Accepted(replace(store, sagas=sagas, timers=timers), tuple(map(Purged, gone)))
+
+
+def _list(store: Store, command: commands.List) -> Answer:
+    listed = [each for each in _sagas(store) if _reading.is_listed(each, command)]
+    return Accepted(store, tuple(map(_reading.summary, listed[: command.limit])))
+
+
+def _audit(store: Store, command: commands.Audit) -> Answer:
+    found = saga_in(store, command.saga_id)
+    if found is None or found.tenant_id != command.tenant_id:
+        return Rejected(saga.Reason.NOT_FOUND)
+    page = _reading.entries(found, command.log)[command.after : command.after + command.limit]
+    lines = (_reading.audit_line(*each) for each in enumerate(page, command.after + 1))
+    return Accepted(store, tuple(lines))
+
+
+def _sagas(store: Store) -> list[saga.Saga]:
+    return [record.saga for record in store.sagas]
+
+
+def _business_key(found: saga.Saga) -> tuple[str, str, str]:
+    return found.tenant_id, found.definition.name, found.business_key
