@@ -14,6 +14,7 @@ from duraspec.verify._results import (
     Example,
     ExplorationReport,
     Kind,
+    ProofReport,
     PropertyReport,
     Result,
 )
@@ -44,6 +45,7 @@ class Findings:
     exploration: ExplorationReport | None = None
     edges: set[Edge] = field(default_factory=set)
     endings: list[Ending] = field(default_factory=list)
+    proofs: list[ProofReport] = field(default_factory=list)
     not_run: list[str] = field(default_factory=list)
 
 
@@ -63,7 +65,7 @@ def search(subject: Subject, index: int, most_states: int) -> Findings:
     world = subject.explorations[index]
     found = explore(world, most_states=most_states)
     judge = _Judge(subject, index, found)
-    safety = (*world.machine.invariants, *world.properties)
+    safety: tuple[Any, ...] = (*world.machine.invariants, *world.properties)
     structure = [name for name in STRUCTURE if name != EDGES_AS_DECLARED or world.machine.edges]
     properties = [
         *(judge.always(each.name, each.statement, Kind.SAFETY) for each in safety),

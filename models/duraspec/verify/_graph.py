@@ -84,7 +84,10 @@ class Graph:
             if claim.liveness.pending(state, ghost):
                 self.pending[node] |= claim.bit
 
-    def add_moves(self, number: int, moves: Sequence[tuple[Step[Any, Any, Any], int]]) -> None:
+    def add_moves(
+        self, number: int, moves: Sequence[tuple[Step[Any, Any, Any], int]], is_reported: bool
+    ) -> None:
+        """`is_reported`: the state is shown as a dead end, and need not be shown as a trap too."""
         node, offered = self._node_of[number], 0
         if pending := self.pending[node]:
             arcs = dict.fromkeys((self._node_of[to], self.facts(step)) for step, to in moves)
@@ -95,7 +98,7 @@ class Graph:
                 offered |= facts
             for claim in self.claims:
                 if pending & claim.bit and not offered & claim.all_fair and claim.stuck is None:
-                    claim.stuck = number
+                    claim.stuck = None if is_reported and claim.is_about_traps else number
         earlier = self.offered[node]
         self.offered[node] = offered if earlier is None else earlier & offered
 

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 def lassos(graph: Graph, claim: Claim) -> Iterator[tuple[int, list[Arc]]]:
     """A state and a loop from it, the nearest to the start. For traps, one for each."""
     network = _cyclic_part(graph, claim)
-    if claim.is_about_traps:  # a state with no step at all is reported as a dead end
+    if claim.is_about_traps:
+        if claim.stuck is not None:
+            yield claim.stuck, []
         for trap in sorted(_traps(graph, claim, network), key=min):
             yield graph.first_state[min(trap)], _loop(graph, claim, network.subgraph(trap))
         return
@@ -125,7 +127,7 @@ def _round_trip(network: "Network", entry: int, arc: Arc) -> list[Arc]:
 
 def _way(network: "Network", start: int, end: int) -> list[Arc]:
     nodes = networkx.shortest_path(network, start, end)
-    return [(source, to, max(network[source][to])) for source, to in pairwise(nodes)]  # type: ignore[type-var,misc]
+    return [(source, to, max(network[source][to])) for source, to in pairwise(nodes)]  # type: ignore[misc]
 
 
 def _out(network: "Network", node: int) -> Iterator[Arc]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from duraspec.core import Edge
+from duraspec.core import Edge, Verdict
 from duraspec.verify._checks import Findings, finding
 from duraspec.verify._results import (
     Ending,
@@ -13,7 +13,6 @@ from duraspec.verify._results import (
     MachineReport,
     PropertyReport,
     Result,
-    Verdict,
 )
 from duraspec.verify._search import EDGES_AS_DECLARED
 from duraspec.verify._subject import Subject
@@ -31,6 +30,8 @@ def machine_report(subject: Subject, pieces: Sequence[Findings]) -> MachineRepor
     found = [each for piece in pieces for each in piece.properties]
     if explorations and subject.machine.edges and subject.definition is None:
         found += _coverage(subject, reached, missed, complete)
+    if missed and not complete:
+        found = [_doubted(each) if each.name == EDGES_AS_DECLARED else each for each in found]
     properties = [_settled(each, complete) for each in _merged(found)]
     endings: dict[str, Ending] = {}
     for ending in (ending for piece in pieces for ending in piece.endings):
@@ -40,6 +41,7 @@ def machine_report(subject: Subject, pieces: Sequence[Findings]) -> MachineRepor
         source=subject.source,
         verdict=_verdict(properties, complete),
         explorations=explorations,
+        proofs=tuple(proof for piece in pieces for proof in piece.proofs),
         properties=tuple(sorted(properties, key=lambda each: list(Kind).index(each.kind))),
         edges_reached=tuple(sorted(reached, key=str)),
         edges_missed=missed,
@@ -65,6 +67,12 @@ def _coverage(
         evidence = Evidence(Result.VIOLATED, f"never taken: {_listed(missed)}")
         reports.append(finding(EDGES_AS_DECLARED, "", Kind.STRUCTURE, evidence))
     return reports
+
+
+def _doubted(report: PropertyReport) -> PropertyReport:
+    return (
+        replace(report, result=Result.NOT_CHECKED) if report.result is Result.EXHAUSTED else report
+    )
 
 
 def _listed(items: Sequence[object]) -> str:

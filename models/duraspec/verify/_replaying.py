@@ -56,11 +56,11 @@ def broken_by(
             endless = loop_from is not None and _is_fair_loop(world, liveness, steps, loop_from)
             return liveness.statement if endless else None
     states = [step.after for step in steps if step.after is not None]
-    judged = [
+    judged: list[tuple[Any, list[Any]]] = [
         *((each, states) for each in world.machine.invariants),
         *((each, steps) for each in (*world.properties, *world.false_claims)),
     ]
-    named: list[Any] = [pair for pair in judged if pair[0].name == name]
+    named = [pair for pair in judged if pair[0].name == name]
     if not named:
         raise DuraspecError(f"violates.property: {world.machine.name} has no property {name!r}")
     for claim, values in named:

@@ -3,18 +3,8 @@
 from enum import StrEnum
 from typing import ClassVar
 
-from duraspec.core import Edge, Json, frozen
+from duraspec.core import Edge, Json, Verdict, frozen
 from duraspec.wire import codec
-
-
-class Verdict(StrEnum):
-    HELD = "held"
-    INCONCLUSIVE = "inconclusive"
-    VIOLATED = "violated"
-
-    @property
-    def exit_status(self) -> int:
-        return {Verdict.HELD: 0, Verdict.VIOLATED: 1, Verdict.INCONCLUSIVE: 3}[self]
 
 
 class Kind(StrEnum):
@@ -93,6 +83,15 @@ class ExplorationReport:
 
 
 @frozen
+class ProofReport:
+    name: str
+    scope: str
+    paths: int
+    witnesses: int
+    confirmed: bool
+
+
+@frozen
 class Ending:
     name: str
     example: Example
@@ -105,6 +104,7 @@ class MachineReport:
     """The MACHINE argument that names it."""
     verdict: Verdict
     explorations: tuple[ExplorationReport, ...]
+    proofs: tuple[ProofReport, ...]
     properties: tuple[PropertyReport, ...]
     edges_reached: tuple[Edge, ...]
     edges_missed: tuple[Edge, ...]

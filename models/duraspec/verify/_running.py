@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from duraspec.core import DuraspecError, Machine, frozen
+from duraspec.core import DuraspecError, Machine, Verdict, frozen
 from duraspec.verify._checks import Findings, sample, search
 from duraspec.verify._merging import machine_report, summary
-from duraspec.verify._results import Report, Verdict
+from duraspec.verify._proofs import proof_jobs
+from duraspec.verify._results import Report
 from duraspec.verify._search import MOST_STATES, AnyWorld
 from duraspec.verify._subject import Subject, subject_of, subject_of_definition
 from duraspec.worlds._loading import OUR_NAMES
@@ -76,6 +77,7 @@ def _pieces(subject: Subject, most_states: int, prove: bool) -> Iterator[Callabl
     for index in range(len(subject.explorations)):
         yield partial(search, subject, index, most_states)
     yield partial(sample, subject)
+    yield from proof_jobs(subject, wanted=prove)
 
 
 def _run_all(jobs: Sequence[_Job], processes: int) -> Iterator[tuple[int, Findings]]:

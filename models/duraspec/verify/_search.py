@@ -192,10 +192,11 @@ class _Search:
                 if target != number:
                     moves.append((step, target))
         found.steps += choice + 1
-        if self.graph:
-            self.graph.add_moves(number, moves)
-        if not moves and not world.is_finished(state, ghost):
+        is_dead_end = not moves and not world.is_finished(state, ghost)
+        if is_dead_end:
             self._note_dead_end(number, state, ghost)
+        if self.graph:
+            self.graph.add_moves(number, moves, is_dead_end and self._judges(NO_DEAD_ENDS))
         if (ending := world.ending(state, ghost)) is not None and ending not in found.endings:
             found.endings[ending] = Path(self._commands_to(number))
 

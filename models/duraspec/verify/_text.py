@@ -33,6 +33,10 @@ def _machine(machine: MachineReport) -> Iterator[str]:
         yield f"  [{number}] {each.bounds or 'no stated bounds'}"
         size = f"{each.states:,} states{cut}, {each.steps:,} steps, depth {each.depth}"
         yield f"      {size}{stopped}"
+    for proof in machine.proofs:
+        verdict = "confirmed" if proof.confirmed else "NOT confirmed"
+        yield f"  proof {proof.name}: {proof.scope}"
+        yield f"      {verdict}, {proof.paths:,} paths, {proof.witnesses} witnesses"
     for report in machine.properties:
         yield from _property(report)
     if machine.endings and (machine.definition or machine.source not in OUR_NAMES):
