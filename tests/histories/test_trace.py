@@ -106,7 +106,8 @@ def test_unlogged_steps_are_counted_and_warned_about_when_they_allow_everything(
     assert check(life("queued", "acknowledged"), unlogged=1).verdict == "violated"
     assert "every move legal" in check(life("queued"), unlogged=9).warnings[0]
     (tmp_path / "door.toml").write_text(
-        'initial = "shut"\nfinal = ["shut"]\nedges = [{from = "shut", on = "push", to = "ajar"},'
+        'states = ["shut", "ajar"]\ninitial = "shut"\nfinal = ["shut"]\n'
+        'edges = [{from = "shut", on = "push", to = "ajar"},'
         '{from = "ajar", on = "pull", to = "shut"}]'
     )
     report = check(life("shut", "shut"), str(tmp_path / "door.toml"), unlogged=1)

@@ -25,7 +25,7 @@ def check_history(machine: str, path: Path, options: Options | None = None) -> R
             tally = check_steps(loaded, machine, file)
         else:
             tally = check_statuses(loaded, file, options or Options())
-    return _report(loaded, machine, path, tally)
+    return _report(loaded, path, tally)
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def _rereadable(path: Path) -> Iterator[Path]:
             raise WireError(str(error).replace(copy.name, str(path))) from None
 
 
-def _report(machine: Machine[Any, Any], source: str, path: Path, tally: Tally) -> Report:
+def _report(machine: Machine[Any, Any], path: Path, tally: Tally) -> Report:
     finals = {status.name for status in machine.statuses if status.final}
     unfinished = tuple(
         Unfinished(line, key, state)
@@ -59,7 +59,7 @@ def _report(machine: Machine[Any, Any], source: str, path: Path, tally: Tally) -
     moves = sorted(tally.moves.items(), key=lambda each: str(each[0]))
     return Report(
         machine=machine.name,
-        source=source,
+        outline=machine.outline,
         file=str(path),
         rows=tally.rows,
         keys=len(tally.latest),

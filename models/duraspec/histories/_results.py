@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from duraspec.core import Json, Verdict, frozen
+from duraspec.core import Json, Outline, Verdict, frozen
 from duraspec.wire import codec
 
 MOST_FINDINGS = 100_000
@@ -40,8 +40,7 @@ class Report:
     kind: ClassVar[str] = "trace"
     format: ClassVar[int] = 1
     machine: str
-    source: str
-    """The machine as it was named on the command line."""
+    outline: Outline
     file: str
     rows: int
     keys: int

@@ -55,6 +55,22 @@ def edges(
 
 
 @frozen
+class Outline:
+    """What a diagram shows of a machine. Results carry it, so that their pages load no code."""
+
+    name: str
+    statuses: tuple[Status, ...]
+    edges: tuple[Edge, ...]
+    operator_commands: tuple[str, ...] = ()
+    timer_commands: tuple[str, ...] = ()
+
+    def actor(self, command: str) -> Actor:
+        if command in self.operator_commands:
+            return Actor.OPERATOR
+        return Actor.TIMER if command in self.timer_commands else Actor.PROGRAM
+
+
+@frozen
 class Invariant(Generic[State]):
     """Something true of every reachable state."""
 
@@ -130,10 +146,13 @@ class Machine(Generic[State, Command]):
             return (own,)
         return (own, *self.inner_edges(before, command, accepted))
 
-    def actor(self, edge: Edge) -> Actor:
-        if edge.command in self.operator_commands:
-            return Actor.OPERATOR
-        return Actor.TIMER if edge.command in self.timer_commands else Actor.PROGRAM
+    @property
+    def outline(self) -> Outline:
+        statuses = tuple(
+            Status(str(each.name), str(each.group), each.meaning, each.final)
+            for each in self.statuses
+        )
+        return Outline(self.name, statuses, self.edges, self.operator_commands, self.timer_commands)
 
 
 def command_name(command: Any) -> str:
