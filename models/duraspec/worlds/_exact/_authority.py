@@ -1,0 +1,104 @@
+"""A model of the authority: for each identity, where it stands and how many effects it made.
+
+There are two identities, since two replicas may each be given one, and a batch has two items.
+A *slot* numbers one item of one identity, and is spelled in the locator.
+"""
+
+from dataclasses import replace
+from enum import StrEnum
+
+from duraspec import exact
+from duraspec.core import frozen
+
+ITEMS = 2
+
+
+class Standing(StrEnum):
+    PREPARED = "prepared"
+    PENDING = "pending"
+    APPLIED = "applied"
+    FAILED = "failed"
+    RETIRED = "expired_unknown"
+
+
+ADMITTED = (Standing.PENDING, Standing.APPLIED, Standing.FAILED)
+
+
+class Admission(StrEnum):
+    """What the authority does with a submit."""
+
+    WHOLE = "whole"
+    SLOW = "slow"
+    PARTIAL = "partial"
+    DECLINED = "declined"
+
+
+_OUTCOMES = {Admission.SLOW: Standing.PENDING, Admission.DECLINED: Standing.FAILED}
+
+
+@frozen
+class Authority:
+    deduplicates: bool = True
+    standings: tuple[Standing, ...] = (Standing.PREPARED,) * 2 * ITEMS
+    effects: tuple[int, ...] = (0,) * 2 * ITEMS
+
+    def submit(self, slots: tuple[int, ...], admission: Admission) -> "Authority":
+        """Only a prepared identity moves, unless the authority fails to deduplicate."""
+        movable = [
+            slot
+            for slot in slots
+            if self.standings[slot] is Standing.PREPARED or not self.deduplicates
+        ]
+        chosen = movable[:1] if admission is Admission.PARTIAL else movable
+        return self._moved(chosen, _OUTCOMES.get(admission, Standing.APPLIED))
+
+    def settle(self) -> "Authority":
+        pending = [slot for slot, each in enumerate(self.standings) if each is Standing.PENDING]
+        return self._moved(pending, Standing.APPLIED)
+
+    def retire(self, slots: tuple[int, ...], among: tuple[Standing, ...]) -> "Authority":
+        chosen = [slot for slot in slots if self.standings[slot] in among]
+        return self._moved(chosen, Standing.RETIRED)
+
+    def has_admitted(self, slots: tuple[int, ...]) -> bool:
+        return all(self.standings[slot] in ADMITTED for slot in slots)
+
+    def effects_of(self, item: int) -> int:
+        """Under whichever identity."""
+        return sum(self.effects[item::ITEMS])
+
+    @property
+    def has_repeats(self) -> bool:
+        return any(self.effects_of(item) > 1 for item in range(ITEMS))
+
+    def _moved(self, slots: list[int], standing: Standing) -> "Authority":
+        if not slots:
+            return self
+        standings, effects = list(self.standings), list(self.effects)
+        for slot in slots:
+            standings[slot] = standing
+            effects[slot] += standing is Standing.APPLIED
+        return replace(self, standings=tuple(standings), effects=tuple(effects))
+
+
+def slots_in(call: exact.Submit | exact.Resolve) -> tuple[int, ...]:
+    """The identity that a call carries. One that carries none is taken for a second identity."""
+    if call.items:
+        return tuple(int(item.locator.value) for item in call.items if item.locator)
+    if call.locator:
+        return (int(call.locator.value),)
+    return (int(call.preparation.text) if call.preparation else ITEMS,)
+
+
+def slots_pinned(record: exact.Record | None) -> tuple[int, ...]:
+    """The identity that a record holds, if any."""
+    match record and record.preparation:
+        case exact.AppendPreparation(exact.Batch(items=items)):
+            return tuple(int(item.locator.value) for item in items if item.locator)
+        case exact.DocumentPreparation(exact.DocumentTicket(locator)):
+            return (int(locator.value),)
+        case exact.IndexPreparation(exact.IndexTicket(locator)):
+            return (int(locator.value),)
+        case exact.GenericPreparation(value) if value is not None:
+            return (int(value.text),)
+    return ()
