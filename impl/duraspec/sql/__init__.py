@@ -12,6 +12,7 @@ from duraspec.sql._errors import (
     StoreError,
     UnavailableError,
 )
+from duraspec.sql._exact import KeyedRecord, RecoveryRecords
 from duraspec.sql._fault import AttemptEndedError, BatchAttempt, BatchStep, FaultBudgets
 from duraspec.sql._listener import Listener
 from duraspec.sql._outbox import Attempt, Changed, Enqueued, Outbox, ReceiptPage, Swept
@@ -31,9 +32,11 @@ __all__ = [
     "Database",
     "Enqueued",
     "FaultBudgets",
+    "KeyedRecord",
     "Listener",
     "Outbox",
     "ReceiptPage",
+    "RecoveryRecords",
     "RejectedError",
     "RetryableError",
     "SchemaError",

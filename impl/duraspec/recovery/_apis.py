@@ -1,0 +1,118 @@
+"""What outside APIs offer, translated into the `generic` kind's prepare, submit and resolve."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import KW_ONLY
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
+
+from duraspec import exact
+from duraspec.core import Data, Json, frozen
+from duraspec.exact import Disposition, Reply
+from duraspec.recovery._errors import RecoveryError
+from duraspec.recovery._runner import Question
+from duraspec.recovery._styles import Style
+
+
+@frozen
+class Action:
+    """What your functions are given."""
+
+    key: str
+    payload: Json
+    idempotency_key: str
+    """64 hexadecimal digits, the same for every try and replica. Send it with every request."""
+    timeout: float
+    """Seconds that this call may take."""
+    created: Json = None
+    """For `confirm` and `fetch`: what `create` returned."""
+
+
+@frozen
+class Answer:
+    """What the API said. A final `value` is stored, so keep secrets out of it."""
+
+    state: Literal["applied", "failed", "pending", "prepared", "expired_unknown"]
+    value: Json = None
+
+
+Answering: TypeAlias = Callable[[Action], Answer | Awaitable[Answer]]
+Calling: TypeAlias = Callable[[Callable[[Action], Any]], Awaitable[Any]]
+"""Calls one of the user's functions with the action at hand."""
+
+
+@frozen
+class IdempotencyKey:
+    """An API that makes one effect for each key, and remembers a key for `retention`."""
+
+    send: Answering
+    _: KW_ONLY
+    retention: timedelta
+    query: Callable[[Action], Answer | Awaitable[Answer | None] | None] | None = None
+    """Asks about a key without sending anything. `None` is "not found"."""
+
+
+@frozen
+class CreateAndConfirm:
+    """An API whose objects have no effect until they are confirmed, however often."""
+
+    create: Callable[[Action], Json]
+    confirm: Answering
+    fetch: Answering
+    """Says `prepared` of an unconfirmed object, and `expired_unknown` of a forgotten one."""
+
+
+Api: TypeAlias = IdempotencyKey | CreateAndConfirm
+
+
+def in_milliseconds(duration: timedelta, name: str) -> int:
+    if not isinstance(duration, timedelta) or duration < timedelta(0):
+        raise RecoveryError(f"{name} should be a timedelta that is not negative, not {duration!r}")
+    return duration // timedelta(milliseconds=1)
+
+
+async def ask(api: Api, key: str, payload: Data, style: Style, question: Question) -> Reply:
+    pinned = question.record.preparation
+    prepared = pinned.value.value if pinned and isinstance(pinned.value, Data) else None
+    created = prepared if isinstance(api, CreateAndConfirm) else None
+    action = Action(key, payload.value, question.record.caller_action_id, question.timeout, created)
+
+    async def call(function: Callable[[Action], Any]) -> Any:
+        return await style.call(function, action, timeout=action.timeout)
+
+    if isinstance(api, IdempotencyKey):
+        return await _ask_by_key(api, call, question, prepared)
+    if isinstance(question.call, exact.Prepare):
+        return Reply(Data.of(await call(api.create)))
+    return _reply(await call(api.confirm if isinstance(question.call, exact.Submit) else api.fetch))
+
+
+async def _ask_by_key(
+    api: IdempotencyKey, call: Calling, question: Question, prepared: Json
+) -> Reply:
+    now, record = question.now, question.record
+    if isinstance(question.call, exact.Prepare):
+        # No submit is earlier than this, so the key is retained at least until then.
+        retained_until = now + in_milliseconds(api.retention, "retention")
+        return Reply(Data.of({"key": record.caller_action_id, "retained_until": retained_until}))
+    if isinstance(question.call, exact.Submit):
+        answer = await call(api.send)
+        if api.query is None and isinstance(answer, Answer) and answer.state == "pending":
+            # Storing "submitted" would bar the resend, which is the only way to hear the end.
+            return Reply(error="failed", disposition=Disposition.INDETERMINATE)
+        return _reply(answer)
+    if api.query is None:
+        in_time = now < record.effect_deadline_unix_millis
+        return _reply_of("resend" if in_time else "expired_unknown")
+    if (answer := await call(api.query)) is not None:
+        return _reply(answer)
+    return _reply_of("prepared" if now < prepared["retained_until"] else "expired_unknown")
+
+
+def _reply(answer: object) -> Reply:
+    if not isinstance(answer, Answer):
+        return Reply(None)  # The driver ends with `authority_shape`.
+    return _reply_of(answer.state, answer.value)
+
+
+def _reply_of(state: str, value: Json = None) -> Reply:
+    return Reply(exact.GenericAnswer(state, None if value is None else Data.of(value)))

@@ -1,0 +1,73 @@
+"""The two ways of waiting. All other code is written once, as coroutines over a `Style`.
+
+In the blocking style those coroutines never suspend, so they need no event loop.
+"""
+
+import asyncio
+import inspect
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol, TypeVar
+
+from duraspec.recovery._errors import RecoveryError
+
+Result = TypeVar("Result")
+
+
+class WrongStyleError(RecoveryError):
+    """A mistake in the program, which must not pass for a failed call."""
+
+
+class Style(Protocol):
+    async def call(
+        self, function: Callable[..., Any], *arguments: object, timeout: float | None = None
+    ) -> Any: ...
+
+    async def call_method(self, owner: object, name: str, *arguments: object) -> Any: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class Blocking:
+    async def call(
+        self, function: Callable[..., Any], *arguments: object, timeout: float | None = None
+    ) -> Any:
+        """A blocking function cannot be interrupted, so it must keep to its own timeout."""
+        result = function(*arguments)
+        if inspect.iscoroutine(result):
+            result.close()
+            raise WrongStyleError(f"{result.__qualname__} is async: await run_async instead")
+        return result
+
+    async def call_method(self, owner: object, name: str, *arguments: object) -> Any:
+        return await self.call(getattr(owner, name), *arguments)
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class Awaiting:
+    async def call(
+        self, function: Callable[..., Any], *arguments: object, timeout: float | None = None
+    ) -> Any:
+        async with asyncio.timeout(timeout):
+            if inspect.iscoroutinefunction(function):
+                return await function(*arguments)
+            result = await asyncio.to_thread(function, *arguments)
+            return await result if inspect.isawaitable(result) else result
+
+    async def call_method(self, owner: object, name: str, *arguments: object) -> Any:
+        return await self.call(getattr(owner, f"{name}_async", getattr(owner, name)), *arguments)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+
+def complete(coroutine: Coroutine[Any, Any, Result]) -> Result:
+    """The result of a coroutine that waits only in the `Blocking` style."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        result: Result = end.value
+        return result
+    raise AssertionError("a blocking run was suspended")

@@ -1,0 +1,176 @@
+"""The store of recovery records."""
+
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from duraspec import exact
+from duraspec.core import is_integer, is_text
+from duraspec.exact._results import ending_of
+from duraspec.recovery import ConflictError
+from duraspec.sql._asynchronous import asynchronous
+from duraspec.sql._backend import Caller
+from duraspec.sql._completion._listing import MAX_PAGE, read_page
+from duraspec.sql._database import Database
+from duraspec.sql._errors import RetryableError, StoreError, accepted
+from duraspec.sql._exact._rows import UNFINISHED, KeyedRecord, RecordRows
+from duraspec.sql._exact._slot import Slot
+from duraspec.sql._store import Store
+from duraspec.sql._transaction import Transaction
+from duraspec.sql._values import milliseconds
+
+MAX_KEY_BYTES = 256
+OUTCOMES = (UNFINISHED, *(each.value for each in exact.Outcome if each.is_terminal))
+
+
+class RecoveryRecords(Store):
+    """A recovery record for each key, shared by every replica. `duraspec.recovery` runs on it."""
+
+    def __init__(self, database: Database, name: str = "default") -> None:
+        super().__init__(database, name)
+        self._rows = RecordRows(name, self._table("recovery_records"))
+
+    def open(self, key: str) -> Slot:
+        """The `RecordStore` of one key, for a runner."""
+        return Slot(self, _checked(key))
+
+    def get(self, key: str, *, connection: Caller | None = None) -> exact.Record | None:
+        key = _checked(key)
+        return self._run(
+            lambda transaction: self._rows.load(transaction, key, lock=False),
+            connection,
+            read_only=True,
+        )
+
+    def compare_and_swap(
+        self, key: str, expected_revision: int | None, record: exact.Record
+    ) -> None:
+        """Commit `record` over that revision (`None`: no record), or raise `ConflictError`."""
+        accepted(exact.validate_record(record), _checked(key))
+        if expected_revision is not None and not is_integer(
+            expected_revision, 0, record.revision - 1
+        ):
+            raise StoreError(f"revision {record.revision} cannot follow {expected_revision!r}")
+
+        def operation(transaction: Transaction) -> None:
+            if not self._rows.swap(transaction, key, expected_revision, record):
+                raise ConflictError(self._rows.load(transaction, key, lock=False))
+
+        self._run(operation, one_write=True)
+
+    def apply(
+        self,
+        key: str,
+        command: exact.Command,
+        *,
+        now: int | None = None,
+        connection: Caller | None = None,
+    ) -> exact.Record:
+        """Store one command. In your transaction, commit a start before you send anything."""
+        key = _checked(key)
+        if not isinstance(command, exact.Command):
+            raise StoreError(f"expected a command of duraspec.exact, not {type(command).__name__}")
+        return self._run(lambda each: self._apply(each, key, command, now), connection)
+
+    def finish(
+        self,
+        key: str,
+        result: exact.Result,
+        *,
+        actor: str | None = None,
+        now: int | None = None,
+        connection: Caller | None = None,
+    ) -> exact.Record:
+        """An operator's answer, found out by other means. It stops nothing that is in flight."""
+        key = _checked(key)
+        if not isinstance(result, exact.Result):
+            raise StoreError(f"expected a result of duraspec.exact, not {type(result).__name__}")
+        terminal = exact.Terminal(ending_of(result))
+
+        def operation(transaction: Transaction) -> exact.Record:
+            record = self._rows.load(transaction, key, lock=True)
+            if record and not record.terminal and exact.is_reflected(record, terminal):
+                raise StoreError(f"{key!r} may have been sent, so it cannot be called expired")
+            at, details = transaction.now(now), {"outcome": result.outcome}
+            finished = self._apply(transaction, key, terminal, at)
+            transaction.audit(
+                "exact", self.name, key, "finish", at=at, actor=actor, details=details
+            )
+            return finished
+
+        return self._run(operation, connection)
+
+    def records(
+        self, *, outcome: str | None = None, after: str | None = None, limit: int = 100
+    ) -> list[KeyedRecord]:
+        """A page in key order, `after` a key. `outcome` is a terminal one, or "unfinished"."""
+        if outcome is not None and outcome not in OUTCOMES:
+            raise StoreError(f"outcome should be one of {', '.join(OUTCOMES)}, not {outcome!r}")
+        filters = {"store": self.name, "outcome": outcome and str(outcome)}
+        cursor = {} if after is None else {"record_key": _checked(after)}
+        return read_page(self._backend, self._rows.mapping, self._rows.read, filters, cursor, limit)
+
+    def counts(self) -> dict[str, int]:
+        """How many records have each outcome. This reads an index entry for every record."""
+        table = self._rows.table
+        query = select(table.c.outcome, func.count()).filter_by(store=self.name).group_by("outcome")
+        found = self._run(lambda each: each.execute(query).all(), read_only=True)
+        return dict.fromkeys(OUTCOMES, 0) | {row[0]: row[1] for row in found}
+
+    def purge(
+        self,
+        older_than: timedelta,
+        *,
+        limit: int = 1_000,
+        actor: str | None = None,
+        now: int | None = None,
+    ) -> int:
+        """Delete a batch of long finished records. A key that then comes again acts again."""
+        age, table = milliseconds(older_than, "older_than"), self._rows.table
+        if not (is_integer(age) and is_integer(limit, 1, MAX_PAGE)):
+            raise StoreError(f"older_than cannot be negative, and limit is from 1 to {MAX_PAGE:,}")
+
+        def operation(transaction: Transaction) -> int:
+            at = transaction.now(now)
+            old = select(table).filter_by(store=self.name).where(table.c.finished_at < at - age)
+            transaction.follow_indexes()
+            query = old.order_by("finished_at").with_for_update(skip_locked=True)
+            doomed = self._rows.sound_batch(transaction, query, limit)
+            transaction.delete(table, [{"store": self.name, "record_key": key} for key in doomed])
+            if doomed:
+                details = {"records": len(doomed), "finished_before": at - age}
+                transaction.audit(
+                    "exact", self.name, "", "purge", at=at, actor=actor, details=details
+                )
+            return len(doomed)
+
+        return self._run(operation)
+
+    get_async = asynchronous(get)
+    compare_and_swap_async = asynchronous(compare_and_swap)
+    apply_async = asynchronous(apply)
+    finish_async = asynchronous(finish)
+    records_async = asynchronous(records)
+    counts_async = asynchronous(counts)
+    purge_async = asynchronous(purge)
+
+    def _apply(
+        self, transaction: Transaction, key: str, command: exact.Command, now: int | None
+    ) -> exact.Record:
+        if isinstance(command, exact.Open):
+            # The insert comes first: on MariaDB a locking read of a missing row locks a gap.
+            created = accepted(exact.step(None, command), key).state
+            if self._rows.swap(transaction, key, None, created):
+                return created
+        before = self._rows.load(transaction, key, lock=True)
+        after = accepted(exact.step(before, command), key).state
+        expected = None if before is None else before.revision
+        if after is not before and not self._rows.swap(transaction, key, expected, after, now):
+            raise RetryableError(f"{key!r} changed while it was being written")
+        return after
+
+
+def _checked(key: str) -> str:
+    if not is_text(key, MAX_KEY_BYTES):
+        raise StoreError(f"a record's key is text of 1 to {MAX_KEY_BYTES} bytes, not {key!r:.300}")
+    return key
