@@ -68,6 +68,13 @@ class World(ABC, Generic[State, Command, Ghost]):
         """Calls of the named functions that are worth making in this state."""
         return ()
 
+    def milestones(self, state: State | None, ghost: Ghost) -> Iterable[Hashable]:
+        """How far a history has come towards a distant limit, such as an eighth attempt.
+
+        Sampling tells counts apart only up to three, but follows up every new milestone.
+        """
+        return ()
+
     def reduce(self, state: State | None, ghost: Ghost) -> Hashable:
         """A key that is equal only for states with the same future, as the properties see it."""
         return state, ghost

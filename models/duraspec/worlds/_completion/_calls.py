@@ -1,0 +1,159 @@
+"""Calls of every named function, at and around each of its boundaries."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from duraspec import completion
+from duraspec.completion import State, Subscription, SubscriptionStatus
+from duraspec.completion._limits import MAX_TIME, RETENTION_MS
+from duraspec.core import Json
+from duraspec.wire import codec
+from duraspec.worlds._completion import _data as data
+from duraspec.worlds._completion._event_calls import event_calls
+from duraspec.worlds._data import Pick, longest_text
+from duraspec.worlds._world import FunctionCall
+
+_DOCUMENTS = (
+    '{"a": [1, true, null], "A": "\\ud83d\\ude00\\u0000"}',
+    "[18446744073709551615, -9223372036854775808]",
+    "[" * 127 + "]" * 127,
+    " 0.5 ",
+)
+_AMBIGUOUS = (
+    '{"a": {"b": 1, "\\u0062": 2}}',
+    "18446744073709551616",
+    "-9223372036854775809",
+    "[" * 128 + "]" * 128,
+    *("", "NaN", "1e999", "01", "[1,]", "1 2", "\ufeff1", '"\\ud800"'),
+)
+_RETRY_AFTER = ("7", "0", "300", "301", "9999999999", str(2**64 - 1), str(2**64), "0" * 21)
+_NOT_SECONDS = ("", "-1", "+1", "1.5", "Wed, 21 Oct 2026 07:28:00 GMT")
+
+
+def calls(subscription: Subscription | None, pick: Pick) -> Iterator[FunctionCall]:
+    yield from event_calls(pick)
+    yield from _decodings(pick)
+    yield from _attempts(pick)
+    yield from _admissions(pick)
+    yield from _batches(pick)
+    yield from _retirements(pick)
+    if subscription is not None:
+        yield from _statuses(subscription, pick)
+
+
+def _decodings(pick: Pick) -> Iterator[FunctionCall]:
+    for value in (pick(data.names("a")), pick((*data.BAD_NAMES, None, 1))):
+        yield FunctionCall(completion.validate_text, value=value, max_bytes=128)
+    for text in (pick(_DOCUMENTS), pick(_AMBIGUOUS), pick(_AMBIGUOUS[:2])):
+        yield FunctionCall(completion.decode_json, text=text, max_bytes=512)
+    encoded = pick(("22c3a922", "22ff22", "22eda08022", "22c0af22"))
+    yield FunctionCall(completion.decode_json, hex=encoded, max_bytes=pick((5, 4, 3)))
+    subscribe = codec(completion.SubscribeRequest).encode(data.request(pick))
+    faults: tuple[Json, ...] = ({"extra": 1}, {"scope": ["a", "b"]}, {"destination": ""})
+    for document in (subscribe, subscribe | pick(faults)):
+        text = json.dumps(document, ensure_ascii=pick((True, False)))
+        yield FunctionCall(completion.decode_subscribe, text=text.ljust(pick((0, 0, 4_097))))
+    for generation in (pick((1, 999)), pick((0, 1_000, 1.0, True, "1"))):
+        retry = {"scope": subscribe["scope"], "subscription_id": "s1"}
+        text = json.dumps(retry | {"expected_generation": generation})
+        yield FunctionCall(completion.decode_retry, text=text)
+
+
+def _attempts(pick: Pick) -> Iterator[FunctionCall]:
+    for attempts in (pick((1, 2, 3, 4, 5, 6)), pick((7, 0, 8, 33, 65, 1_025, 2**32 - 1))):
+        named = pick(data.names("s1"))
+        yield FunctionCall(completion.retry_delay, subscription_id=named, attempts=attempts)
+    wish = (pick(("Retry-After", "retry-after")), pick(_RETRY_AFTER))
+    many = [("a", "b")] * pick((65, 64))
+    large = [("a", longest_text(pick((16_384, 16_383))))]
+    for status, headers in (
+        (pick((200, 204, 299)), pick(([], [wish], many, large))),
+        (pick((503, 199, 300, 404, 429)), [wish]),
+        (429, pick(([wish, wish], [("Retry-After", pick(_NOT_SECONDS))], many))),
+    ):
+        yield FunctionCall(completion.classify_response, status=status, headers=tuple(headers))
+
+
+def _admissions(pick: Pick) -> Iterator[FunctionCall]:
+    request = data.request(pick)
+    binding = pick(("binding", longest_text(4_096), longest_text(4_097), ""))
+    destination = completion.Destination(request.scope, request.destination, binding)
+    for stored in (pick((None, binding)), "BINDING"):
+        yield FunctionCall(
+            completion.bind_destination, destination=destination, stored_binding=stored
+        )
+    others = [completion.Sibling(f"s{each}", request.destination, str(each)) for each in range(16)]
+    same = replace(others[0], idempotency_key=request.idempotency_key)
+    for existing in (
+        others[: pick((0, 15))],
+        others,
+        [*others[1:], same],
+        [replace(same, destination=data.lookalike(same.destination))],
+    ):
+        yield FunctionCall(
+            completion.admit,
+            command=pick((request,) * 7 + (replace(request, idempotency_key=""),)),
+            target_exists=pick((True,) * 5 + (False,)),
+            destination_configured=pick((True, True, False)),
+            existing=tuple(existing),
+        )
+
+
+def _batches(pick: Pick) -> Iterator[FunctionCall]:
+    ids = ("s9", "s10", *data.names("s1"))
+    rows = tuple(_schedule(each, pick) for each in ids)
+    for limit in (pick((2, 1, 16)), pick((16, 0, 17))):
+        yield FunctionCall(completion.select_due, now=1_000, limit=limit, subscriptions=rows)
+    outcome = pick(data.outcomes(pick))
+    results = [completion.DeliveryResult(each, 1, "token", outcome) for each in ids]
+    many = [replace(results[0], subscription_id=str(each)) for each in range(pick((17, 16)))]
+    faulty = replace(results[0], outcome=pick(data.invalid_outcomes(pick)))
+    for batch in (results, pick((many, results[:1] * 2, [faulty], []))):
+        yield FunctionCall(completion.order_results, results=tuple(batch))
+
+
+def _schedule(subscription_id: str, pick: Pick) -> completion.Schedule:
+    state, due = pick((State.RETRYING, State.DELIVERING, *State)), pick((1_000, 999, 1_001))
+    return completion.Schedule(
+        subscription_id,
+        state,
+        {State.WAITING: 0, State.PENDING: 0, State.RETRYING: 1}.get(state, 8),
+        due if state in (State.PENDING, State.RETRYING) else None,
+        due if state is State.DELIVERING else None,
+    )
+
+
+def _retirements(pick: Pick) -> Iterator[FunctionCall]:
+    delivered = completion.Ending(State.DELIVERED, pick((5, 4, 6)), None)
+    exhausted = completion.Ending(State.EXHAUSTED, None, pick((5, 4, 6)))
+    for rows in ((), (delivered, exhausted), (completion.Ending(State.RETRYING, None, None),)):
+        yield FunctionCall(
+            completion.may_retire,
+            now=RETENTION_MS + 5,
+            retain_ms=pick((RETENTION_MS,) * 6 + (RETENTION_MS - 1, MAX_TIME, MAX_TIME + 1)),
+            terminal_at=pick((5, 5, 4, 6, None)),
+            subscriptions=rows,
+        )
+
+
+def _statuses(subscription: Subscription, pick: Pick) -> Iterator[FunctionCall]:
+    yield FunctionCall(completion.status, state=subscription)
+    status = codec(SubscriptionStatus).encode(completion.status(subscription))
+    foreign = data.event(data.SCOPE, replace(data.TASK, id="foreign"), pick)
+    changes: tuple[Json, ...] = (
+        pick(({}, {"generation": 1_000})),
+        pick(({"lease_token": None}, {"state": "done"}, {"attempts": -1}, {"generation": "1"})),
+        {pick(("subscription_id", "last_failure")): pick(("", "a\0"))},
+        pick(({"generation": 1_001}, {"generation": 0}, {"attempts": 9}, {"total_attempts": 99})),
+        {"activated_at": pick((MAX_TIME + 1, max(subscription.created_at - 1, 0)))},
+        {"state": pick(tuple(State)).value},
+        {"event": pick((foreign.value, {}))},
+    )
+    for each in changes:
+        yield FunctionCall(completion.validate_subscription, subscription=status | each)
+    body = subscription.event.text if subscription.event else "null"
+    for token, sent in (("token", body), pick((("", body), ("token", foreign.text)))):
+        yield FunctionCall(
+            completion.validate_lease, subscription=status, lease_token=token, body=sent
+        )
