@@ -16,6 +16,14 @@ from duraspec.sql._exact import KeyedRecord, RecoveryRecords
 from duraspec.sql._fault import AttemptEndedError, BatchAttempt, BatchStep, FaultBudgets
 from duraspec.sql._listener import Listener
 from duraspec.sql._outbox import Attempt, Changed, Enqueued, Outbox, ReceiptPage, Swept
+from duraspec.sql._participant import (
+    GateRecord,
+    HandlerCall,
+    Handling,
+    InboxEntry,
+    Participant,
+    ReplayGuard,
+)
 from duraspec.sql._scratch import ScratchDatabase
 
 __all__ = [
@@ -32,12 +40,18 @@ __all__ = [
     "Database",
     "Enqueued",
     "FaultBudgets",
+    "GateRecord",
+    "HandlerCall",
+    "Handling",
+    "InboxEntry",
     "KeyedRecord",
     "Listener",
     "Outbox",
+    "Participant",
     "ReceiptPage",
     "RecoveryRecords",
     "RejectedError",
+    "ReplayGuard",
     "RetryableError",
     "SchemaError",
     "ScratchDatabase",

@@ -124,9 +124,8 @@ def _admit_compensate(row: Gate | None, recovery: bool) -> Admission:
 
 
 def _admit_resolve(row: Gate | None, recovery: bool) -> Admission:
-    row = row or Gate(
-        ForwardStatus.HALTED
-    )  # the query overtook its execute, which this row now fences
+    # Without a row the query has overtaken its execute, which the row made here fences.
+    row = row or Gate(ForwardStatus.HALTED)
     if row.resolution in (ResolutionStatus.SUCCEEDED, ResolutionStatus.REJECTED):
         return _replay(row, Outcome(row.resolution))
     if row.resolution == ResolutionStatus.HALTED and not recovery:

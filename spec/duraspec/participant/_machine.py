@@ -12,7 +12,7 @@ from duraspec.participant._dispositions import (
 from duraspec.participant._envelopes import CommandEnvelope, validate_command, validate_result
 from duraspec.participant._gate import gate
 from duraspec.participant._reasons import Reason
-from duraspec.participant._record import Answer
+from duraspec.participant._record import Answer, Gate
 from duraspec.participant._signatures import http_sign, http_verify
 from duraspec.participant._state import Command, Deliver, Effect, Service, Stage, stage_of
 from duraspec.participant._step import step
@@ -64,12 +64,15 @@ def _gate_edges(
         yield Edge(stage_of(old.gate) if old else None, str(envelope.phase), stage_of(new.gate))
 
 
-def _nothing_pending(service: Service) -> bool:
-    return not any(
-        row.gate.forward in (ForwardStatus.PENDING, ForwardStatus.TIMED_OUT)
-        or row.gate.compensation == CompensationStatus.PENDING
-        for row in service.gates
+def is_pending(gate: Gate) -> bool:
+    return (
+        gate.forward in (ForwardStatus.PENDING, ForwardStatus.TIMED_OUT)
+        or gate.compensation == CompensationStatus.PENDING
     )
+
+
+def _nothing_pending(service: Service) -> bool:
+    return not any(is_pending(row.gate) for row in service.gates)
 
 
 def _features(command: Command) -> frozenset[str]:

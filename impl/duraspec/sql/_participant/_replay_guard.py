@@ -1,0 +1,85 @@
+"""Letting each signed HTTP request in once, across replicas and restarts."""
+
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from duraspec.core import is_digest, is_integer, sha256
+from duraspec.participant import HttpMessage, NonceClaim
+from duraspec.participant._signatures import authenticate, refuse_claim
+from duraspec.sql._asynchronous import asynchronous
+from duraspec.sql._database import Database
+from duraspec.sql._errors import RejectedError, StoreError, accepted
+from duraspec.sql._store import Store
+from duraspec.sql._transaction import Transaction
+from duraspec.sql._values import milliseconds
+
+
+class ReplayGuard(Store):
+    """Use one, with its own key, for each producer and path. Replicas share it by `name`.
+
+    A request is remembered for `max_skew` past its timestamp. While `capacity` are remembered,
+    new ones are refused.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        name: str = "default",
+        *,
+        key: str,
+        max_skew: timedelta = timedelta(minutes=5),
+        capacity: int = 100_000,
+    ) -> None:
+        super().__init__(database, name)
+        self._key, self._max_skew_ms = key, milliseconds(max_skew, "max_skew")
+        self.capacity = capacity
+        if not is_digest(key):
+            raise StoreError("key should be 32 bytes, as 64 lower-case hexadecimal digits")
+        if self._max_skew_ms < 1 or not is_integer(capacity, 1):
+            raise StoreError("max_skew and capacity should be positive")
+        self._guards, self._nonces = self._table("replay_guards"), self._table("replay_nonces")
+
+    def verify(self, message: HttpMessage, signature: str, *, now: int | None = None) -> None:
+        """Raises `RejectedError`. The claim commits at once, so a sender signs each retry anew."""
+        # At the message's own time only the signature is judged, so a forgery costs no query.
+        self._authenticate(message, signature, message.timestamp)
+        self._run(lambda transaction: self._claim(transaction, message, signature, now))
+
+    def active(self, *, now: int | None = None) -> int:
+        """How many requests are remembered."""
+
+        def operation(transaction: Transaction) -> int:
+            live = self._nonces.c.expires_at >= transaction.now(now)
+            query = select(func.count()).where(self._nonces.c.store == self.name, live)
+            return int(transaction.execute(query).scalar_one())
+
+        return self._run(operation, read_only=True)
+
+    verify_async = asynchronous(verify)
+    active_async = asynchronous(active)
+
+    def _authenticate(self, message: HttpMessage, signature: str, now: int) -> NonceClaim:
+        return accepted(
+            authenticate(self._key, self._max_skew_ms, self.capacity, message, signature, now)
+        )
+
+    def _claim(
+        self, transaction: Transaction, message: HttpMessage, signature: str, now: int | None
+    ) -> None:
+        guard = transaction.lock_or_create(self._guards, {"store": self.name, "claims": 0})
+        # Read under the lock: by an earlier time, a request whose claim is gone could still pass.
+        now = transaction.now(now)
+        claim, column = self._authenticate(message, signature, now), self._nonces.c
+        expired = self._nonces.delete().where(column.store == self.name, column.expires_at < now)
+        live = guard["claims"] - transaction.execute(expired).rowcount
+        row = {
+            "store": self.name,
+            "producer": sha256(claim.producer.encode(errors="surrogatepass")),
+            "nonce": claim.nonce,
+            "expires_at": claim.expires_at,
+        }
+        seen = not transaction.insert_if_absent(self._nonces, row)
+        if refusal := refuse_claim(seen, live, self.capacity):
+            raise RejectedError(refusal.reason)
+        transaction.update(self._guards, {"claims": live + 1}, where={"store": self.name})

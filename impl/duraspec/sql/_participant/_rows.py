@@ -1,0 +1,134 @@
+"""One participant's gates and inbox entries, as rows."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import TypeAlias
+
+from sqlalchemy import Executable, Table, select
+from sqlalchemy.dialects import postgresql
+
+from duraspec.participant import CommandEnvelope, Gate, GateRow
+from duraspec.participant._machine import is_pending
+from duraspec.participant._state import Stage, stage_of
+from duraspec.saga import ForwardStatus
+from duraspec.sql._errors import RetryableError
+from duraspec.sql._participant._results import GateRecord, InboxEntry
+from duraspec.sql._rows import RowMapping
+from duraspec.sql._schema._builder import Schema
+from duraspec.sql._statements import Names, Row, packed, unpacked
+from duraspec.sql._transaction import Transaction
+
+GateKey: TypeAlias = tuple[str, str]
+"""The saga's id and the step."""
+
+_IDENTITY = ("saga_id", "step", "tenant_id", "workflow", "definition_version", "definition_digest")
+_STATUSES = ("forward", "cancel", "compensation", "resolution")
+_PROGRESS = (*_STATUSES, "output", "needs_attention", "updated_at")
+_NEEDING_ATTENTION = (Stage.UNKNOWN, Stage.HALTED, Stage.UNDO_UNKNOWN, Stage.UNDO_HALTED)
+_UNANSWERED = Gate(ForwardStatus.PENDING)
+
+
+def key_of(named: CommandEnvelope | GateRow) -> GateKey:
+    return named.saga_id, named.step
+
+
+class Rows:
+    """Every lock is taken by an insert.
+
+    On MariaDB a locking read of a missing row locks a gap, and two holders of one gap deadlock
+    when both insert. An insert also sees past a caller's snapshot, on every database.
+    """
+
+    def __init__(self, schema: Schema, store: str) -> None:
+        self.store = store
+        self.gates = RowMapping(
+            GateRecord,
+            schema["participant_gates"],
+            extra=("store", "needs_attention"),
+            check=lambda record: not is_pending(record.row.gate),
+        )
+        self.inbox = RowMapping(InboxEntry, schema["participant_inbox"], extra=("store", "number"))
+
+    def lock_gates(
+        self, transaction: Transaction, envelopes: Sequence[CommandEnvelope], now: int
+    ) -> dict[GateKey, Row | None]:
+        """In the order of their keys. `None` is a new gate: `save` it or `drop_gates` it."""
+        firsts = {key_of(each): each for each in reversed(envelopes)}
+        keys = sorted(firsts)
+        drafts = [self._gate_row(firsts[key], _UNANSWERED, now) for key in keys]
+        created = _insert_absent(transaction, self.gates.table, drafts, ("saga_id", "step"))
+        return {key: None if key in created else self._locked(transaction, key) for key in keys}
+
+    def claim_commands(
+        self,
+        transaction: Transaction,
+        envelopes: Sequence[CommandEnvelope],
+        producer: str,
+        now: int,
+    ) -> set[str]:
+        """Enter these commands in the inbox, and return the ids that were not there yet."""
+        entries = {
+            envelope.command_id: {
+                **self._entry_key(envelope),
+                "phase": str(envelope.phase),
+                "attempt": envelope.attempt,
+                "producer": producer,
+                "recovery_operation_id": envelope.recovery_operation_id,
+                "received_at": now,
+            }
+            for envelope in envelopes
+        }
+        new = _insert_absent(transaction, self.inbox.table, list(entries.values()), ("command_id",))
+        return {command_id for (command_id,) in new}
+
+    def save(self, transaction: Transaction, gates: Iterable[GateRow], now: int) -> None:
+        rows = [self._gate_row(each, each.gate, now) for each in gates]
+        written = (*_IDENTITY[2:], *_PROGRESS)
+        if not all(transaction.update_many(self.gates.table, rows, columns=written)):
+            raise RetryableError("the transaction was rolled back while a handler ran")
+
+    def drop_gates(self, transaction: Transaction, keys: Iterable[GateKey]) -> None:
+        transaction.delete(self.gates.table, [self.gate_key(key) for key in keys])
+
+    def drop_commands(self, transaction: Transaction, envelopes: Iterable[CommandEnvelope]) -> None:
+        transaction.delete(self.inbox.table, [self._entry_key(each) for each in envelopes])
+
+    def gate_key(self, key: GateKey) -> Row:
+        return {"store": self.store, "saga_id": key[0], "step": key[1]}
+
+    def _entry_key(self, envelope: CommandEnvelope) -> Row:
+        return {**self.gate_key(key_of(envelope)), "command_id": envelope.command_id}
+
+    def _locked(self, transaction: Transaction, key: GateKey) -> Row:
+        row = transaction.find(self.gates.table, self.gate_key(key), lock=True)
+        if row is None:
+            raise RetryableError(f"the gate {key!r} was purged while it was being locked")
+        return row
+
+    def _gate_row(self, identity: CommandEnvelope | GateRow, gate: Gate, now: int) -> Row:
+        return {
+            "store": self.store,
+            **{name: getattr(identity, name) for name in _IDENTITY},
+            **{name: str(getattr(gate, name)) for name in _STATUSES},
+            "output": None if gate.output is None else gate.output.text,
+            "needs_attention": stage_of(gate) in _NEEDING_ATTENTION,
+            "updated_at": now,
+        }
+
+
+def _insert_absent(
+    transaction: Transaction, table: Table, rows: Sequence[Row], key: Names
+) -> set[tuple[str, ...]]:
+    """The keys of the rows that went in."""
+    if transaction.dialect == "postgresql":
+        statement = _insert_batch(table, tuple(rows[0]), key)
+        return set(map(tuple, transaction.execute(statement, {"batch": packed(rows)})))
+    inserted = (row for row in rows if transaction.insert_if_absent(table, row))
+    return {tuple(row[name] for name in key) for row in inserted}
+
+
+@lru_cache(maxsize=256)
+def _insert_batch(table: Table, columns: Names, returned: Names) -> Executable:
+    batch = unpacked({name: table.c[name].type for name in columns})
+    insert = postgresql.insert(table).from_select(columns, select(batch))
+    return insert.on_conflict_do_nothing().returning(*(table.c[name] for name in returned))
