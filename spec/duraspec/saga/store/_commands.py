@@ -118,6 +118,8 @@ class StartScheduled:
 class Result(one_saga.Result):
     type: ClassVar[str] = "store_result"
     saga_id: str = field(kw_only=True)
+    keep_if_paused: bool | None = field(default=None, kw_only=True)
+    """Instead of refusing it, keep it for the resume to apply. Its sender can then forget it."""
 
 
 @frozen

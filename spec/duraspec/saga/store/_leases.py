@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from duraspec.core import Accepted, Rejected
-from duraspec.saga._commands import Policy, TimerFired
-from duraspec.saga._effects import Effect, ScheduleTimer
+from duraspec.core import Rejected
+from duraspec.saga._commands import TimerFired
 from duraspec.saga._ids import derive_timer_id
 from duraspec.saga._reasons import Reason as SagaReason
-from duraspec.saga._state import Saga, Timer, TimerState
+from duraspec.saga._state import Timer, TimerState
 from duraspec.saga._step import step
-from duraspec.saga.store._commands import Lease, Reason
-from duraspec.saga.store._state import PendingTimer
+from duraspec.saga.store._commands import FireTimer, Lease, Reason
+from duraspec.saga.store._progress import Progress, Refusal, progress
+from duraspec.saga.store._state import PendingTimer, Record
 
 LEASE_MS = 60_000
 DEFERRAL_MS = 30_000
@@ -30,18 +30,19 @@ def holds(lease: Lease, timer: PendingTimer, now: int) -> bool:
 
 
 def fire(
-    saga: Saga | None, timer: PendingTimer | None, lease: Lease, now: int, policy: Policy | None
-) -> Accepted[Saga, Effect] | PendingTimer | Rejected[Reason | SagaReason]:
+    found: Record | None, timer: PendingTimer | None, command: FireTimer
+) -> Progress | PendingTimer | Refusal:
     """The saga after the timer. Or, if it is paused, the timer as it is handed back."""
-    if saga is None or timer is None or not holds(lease, timer, now):
+    if found is None or timer is None or not holds(command.lease, timer, command.now):
         return Rejected(Reason.LEASE_LOST)
-    armed = next((each for each in saga.timers if _id_of(saga, each) == timer.timer_id), None)
+    armed = _pending(found).get(timer.timer_id)
     if armed is None:
         return Rejected(Reason.LEASE_LOST)
-    result = step(saga, TimerFired(now, armed.kind, armed.step, armed.attempt, policy))
+    fired = TimerFired(command.now, armed.kind, armed.step, armed.attempt, command.policy)
+    result = step(found.saga, fired)
     if result == Rejected(SagaReason.PAUSED):
-        return replace(timer, available_at=now + DEFERRAL_MS, token=None)
-    return result
+        return replace(timer, available_at=command.now + DEFERRAL_MS, token=None)
+    return result if isinstance(result, Rejected) else progress(found, result, command.now)
 
 
 def resumed(timer: PendingTimer) -> PendingTimer:
@@ -49,22 +50,20 @@ def resumed(timer: PendingTimer) -> PendingTimer:
     return timer if timer.token else replace(timer, available_at=timer.due_at)
 
 
-def timers_armed(accepted: Accepted[Saga, Effect]) -> list[PendingTimer]:
-    return [
-        PendingTimer(accepted.state.saga_id, each.timer_id, each.due_at, each.due_at, None)
-        for each in accepted.effects
-        if isinstance(each, ScheduleTimer)
+def timer_changes(before: Record | None, after: Record) -> tuple[list[PendingTimer], list[str]]:
+    """The new timers, and the ids of those that fired or were cancelled, whose leases end too."""
+    old, new = _pending(before) if before else {}, _pending(after)
+    armed = [
+        PendingTimer(after.key, timer_id, timer.due_at, timer.due_at, None)
+        for timer_id, timer in new.items()
+        if timer_id not in old
     ]
+    return armed, [timer_id for timer_id in old if timer_id not in new]
 
 
-def timers_ended(before: Saga | None, after: Saga) -> list[str]:
-    """The ids of those that fired or were cancelled. Their leases end with them."""
-    return [
-        _id_of(after, new)
-        for old, new in zip(before.timers if before else (), after.timers, strict=False)
-        if old.state == TimerState.PENDING and new.state != TimerState.PENDING
-    ]
-
-
-def _id_of(saga: Saga, timer: Timer) -> str:
-    return derive_timer_id(saga.saga_id, timer.step, timer.kind, timer.attempt)
+def _pending(record: Record) -> dict[str, Timer]:
+    return {
+        derive_timer_id(record.key, timer.step, timer.kind, timer.attempt): timer
+        for timer in record.saga.timers
+        if timer.state == TimerState.PENDING
+    }

@@ -173,9 +173,9 @@ def _features(command: Command) -> frozenset[str]:
         case commands.StartScheduled() if any(turn.input for turn in command.turns):
             return frozenset({"data"})
         case commands.Result():
-            return saga_features(command)
+            return saga_features(command) | ({"deferral"} if command.keep_if_paused else set())
         case commands.ResultBatch():
-            return frozenset({"batch"}).union(*map(saga_features, command.results))
+            return frozenset({"batch"}).union(*map(_features, command.results))
         case commands.FireTimerBatch():
             return frozenset({"batch"})
         case commands.Purge():

@@ -30,7 +30,7 @@ class Handling(StrEnum):
     APPLIED = auto()
     REPLAYED = auto()
     DEFERRED = auto()
-    """A paused saga's timer was handed back."""
+    """The saga is paused, so its timer was handed back, or its result was kept."""
     REFUSED = auto()
     """An item of a batch. By itself, it would have been rejected for `reason`."""
 

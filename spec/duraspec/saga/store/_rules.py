@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias, get_args
+from typing import get_args
 
 from duraspec import saga
 from duraspec.core import Accepted, Rejected
-from duraspec.saga import Action, Effect, Saga, SendCommand, TriggerKind
+from duraspec.saga import Action, TriggerKind
 from duraspec.saga.store._commands import Operate, Reason, Start, StartScheduled, Turn
-from duraspec.saga.store._replies import BatchReport, Handling, Started
-from duraspec.saga.store._state import CatalogEntry, Outgoing, Tenant
-
-Refusal: TypeAlias = Rejected[Reason | saga.Reason]
+from duraspec.saga.store._progress import Progress, Refusal, caught_up, progress
+from duraspec.saga.store._replies import BatchReport, Started
+from duraspec.saga.store._state import CatalogEntry, Record, Tenant
 
 _OPERATOR_COMMANDS = {each.type: each for each in get_args(saga.OperatorCommand)}
 _BEFORE_THE_RATE = (
@@ -26,8 +25,8 @@ _BEFORE_THE_RATE = (
 
 
 def start(
-    command: Start, entry: CatalogEntry, tenant: Tenant, found: Saga | None, *, id_taken: bool
-) -> Accepted[Saga, Effect] | Refusal:
+    command: Start, entry: CatalogEntry, tenant: Tenant, found: Record | None, *, id_taken: bool
+) -> Progress | Refusal:
     """`found` has the same tenant, workflow and business key, under any version."""
     request = saga.Start(
         now=command.now,
@@ -43,30 +42,39 @@ def start(
         authority=command.authority,
         input=command.input,
     )
-    result = saga.step(found, request)
-    if isinstance(result, Rejected) or found is not None:
+    result = saga.step(found.saga if found else None, request)
+    if isinstance(result, Rejected):
         return result
-    if id_taken:
+    if found is None and id_taken:
         return Rejected(saga.Reason.REQUEST_CONFLICT)
-    if tenant.max_unfinished is not None and tenant.unfinished >= tenant.max_unfinished:
+    if found is None and is_full(tenant):
         return Rejected(Reason.TENANT_QUOTA_EXCEEDED)
-    return result
+    return progress(found, result, command.now)
+
+
+def is_full(tenant: Tenant) -> bool:
+    return tenant.max_unfinished is not None and tenant.unfinished >= tenant.max_unfinished
 
 
 def operate(
-    found: Saga | None, command: Operate, tenant: Tenant
-) -> tuple[Accepted[Saga, Effect], Tenant] | Refusal:
+    found: Record | None, command: Operate, tenant: Tenant
+) -> tuple[Progress, Tenant] | Refusal:
     """Only a command that is accepted and new counts against the tenant's rate."""
-    result = saga.step(found, operator_command(command))
-    if isinstance(result, Accepted) and result.state is found:
-        return result, tenant
+    result = saga.step(found.saga if found else None, operator_command(command))
+    if found and isinstance(result, Accepted) and result.state is found.saga:
+        return progress(found, result, command.now), tenant
     is_switch = command.action in (Action.PAUSE, Action.RESUME)
     if isinstance(result, Rejected) and (is_switch or result.reason in _BEFORE_THE_RATE):
         return result
     charged = _charged(tenant, command.now)
     if charged is None:
         return Rejected(Reason.TENANT_ACTION_RATE_EXCEEDED)
-    return result if isinstance(result, Rejected) else (result, charged)
+    if isinstance(result, Rejected):
+        return result
+    made = progress(found, result, command.now)
+    if command.action == Action.RESUME:
+        return caught_up(made.record, command.now), charged
+    return made, charged
 
 
 def operator_command(command: Operate) -> saga.OperatorCommand:
@@ -93,19 +101,6 @@ def _charged(tenant: Tenant, now: int) -> Tenant | None:
     if spent >= tenant.action_rate.max_actions:
         return None
     return replace(tenant, window_start=window_start, actions=spent + 1)
-
-
-def handling(before: Saga | None, after: Saga) -> Handling:
-    return Handling.REPLAYED if after is before else Handling.APPLIED
-
-
-def outgoing(accepted: Accepted[Saga, Effect]) -> list[Outgoing]:
-    return [
-        Outgoing(step.owner, effect)
-        for effect in accepted.effects
-        if isinstance(effect, SendCommand)
-        and (step := accepted.state.definition.step_named(effect.step))
-    ]
 
 
 def run_scheduled(

@@ -1,7 +1,7 @@
 """What a store of sagas holds. Every list is in the order of its key, compared byte for byte."""
 
 from duraspec.core import frozen
-from duraspec.saga._commands import Lifecycle
+from duraspec.saga._commands import Lifecycle, Result
 from duraspec.saga._definition import Definition
 from duraspec.saga._effects import SendCommand
 from duraspec.saga._state import Saga
@@ -48,6 +48,8 @@ class Tenant:
 class Record:
     saga: Saga
     ended_at: int | None
+    deferred: tuple[Result, ...] | None = None
+    """Results that were kept while it is paused, in order of arrival; `None` if there is none."""
 
     @property
     def key(self) -> str:

@@ -1,6 +1,7 @@
 """The store's transition function: find the rows, ask the rule, write the rows.
 
-The rules are in `_catalog`, `_rules`, `_leases` and `_reading`. A database calls the same ones.
+The rules are in `_catalog`, `_rules`, `_progress`, `_leases` and `_reading`. A database calls
+the same ones.
 """
 
 from collections.abc import Iterable
@@ -9,13 +10,13 @@ from typing import TypeAlias
 
 from duraspec import saga
 from duraspec.core import Accepted, Rejected
-from duraspec.saga.store import _catalog, _leases, _reading, _rules
+from duraspec.saga.store import _catalog, _leases, _progress, _reading, _rules
 from duraspec.saga.store import _commands as commands
 from duraspec.saga.store._commands import Command, Lease, Reason
+from duraspec.saga.store._progress import Progress, Refusal
 from duraspec.saga.store._replies import Handled, Handling, Purged, Reply, Started
-from duraspec.saga.store._rules import Refusal
 from duraspec.saga.store._state import PendingTimer, Store
-from duraspec.saga.store._tables import committed, find, put, saga_in, tenant_in, timer_in
+from duraspec.saga.store._tables import committed, find, put, tenant_in, timer_in
 from duraspec.saga.store._validation import request_fault
 
 Answer: TypeAlias = Accepted[Store, Reply] | Refusal
@@ -120,17 +121,17 @@ def _start(store: Store, command: commands.Start) -> Accepted[Store, Started] | 
     if entry is None:
         return Rejected(Reason.DEFINITION_UNKNOWN)
     key = command.tenant_id, command.workflow, command.business_key
-    found = next((each for each in _sagas(store) if _business_key(each) == key), None)
+    found = next((each for each in store.sagas if _business_key(each.saga) == key), None)
     tenant = tenant_in(store, command.tenant_id)
-    id_taken = saga_in(store, command.saga_id) is not None
+    id_taken = find(store.sagas, command.saga_id) is not None
     result = _rules.start(command, entry, tenant, found, id_taken=id_taken)
     if isinstance(result, Rejected):
         return result
     # A purged saga's commands may still be about, and a new one's must not be taken for them.
-    if any(find(store.outbox, each.key) for each in _rules.outgoing(result)):
+    if any(find(store.outbox, each.key) for each in result.outgoing):
         return Rejected(saga.Reason.REQUEST_CONFLICT)
-    started = Started(result.state.saga_id, created=found is None)
-    return Accepted(committed(store, result, command.now), (started,))
+    started = Started(result.record.key, created=found is None)
+    return Accepted(committed(store, result), (started,))
 
 
 def _start_scheduled(store: Store, command: commands.StartScheduled) -> Answer:
@@ -148,12 +149,13 @@ def _start_scheduled(store: Store, command: commands.StartScheduled) -> Answer:
 
 
 def _result(store: Store, command: commands.Result) -> Answer:
-    found = saga_in(store, command.saga_id)
-    result = saga.step(found, command)
-    if isinstance(result, Rejected):
-        return result
-    handled = Handled(command.saga_id, _rules.handling(found, result.state))
-    return Accepted(committed(store, result, command.now), (handled,))
+    return _handled(store, _progress.receive(find(store.sagas, command.saga_id), command))
+
+
+def _handled(store: Store, made: Progress | Refusal) -> Answer:
+    if isinstance(made, Rejected):
+        return made
+    return Accepted(committed(store, made), (Handled(made.record.key, made.handling),))
 
 
 def _claim(store: Store, command: commands.ClaimTimers) -> Answer:
@@ -165,35 +167,31 @@ def _claim(store: Store, command: commands.ClaimTimers) -> Answer:
 
 def _fire(store: Store, command: commands.FireTimer) -> Answer:
     lease = command.lease
-    found, timer = saga_in(store, lease.saga_id), timer_in(store, lease.timer_id)
-    result = _leases.fire(found, timer, lease, command.now, command.policy)
-    if isinstance(result, Rejected):
-        return result
+    found, timer = find(store.sagas, lease.saga_id), timer_in(store, lease.timer_id)
+    result = _leases.fire(found, timer, command)
     if isinstance(result, PendingTimer):
         deferred = replace(store, timers=put(store.timers, result))
         return Accepted(deferred, (Handled(lease.saga_id, Handling.DEFERRED),))
-    handled = Handled(lease.saga_id, Handling.APPLIED)
-    return Accepted(committed(store, result, command.now), (handled,))
+    return _handled(store, result)
 
 
 def _operate(store: Store, command: commands.Operate) -> Answer:
-    found = saga_in(store, command.saga_id)
-    operated = _rules.operate(found, command, tenant_in(store, found.tenant_id if found else ""))
+    found = find(store.sagas, command.saga_id)
+    tenant = tenant_in(store, found.saga.tenant_id if found else "")
+    operated = _rules.operate(found, command, tenant)
     if isinstance(operated, Rejected):
         return operated
-    result, tenant = operated
-    handling = _rules.handling(found, result.state)
+    made, tenant = operated
     store = replace(store, tenants=put(store.tenants, tenant))
-    if command.action == saga.Action.RESUME and handling == Handling.APPLIED:
+    if command.action == saga.Action.RESUME and made.handling == Handling.APPLIED:
         own = (timer for timer in store.timers if timer.saga_id == command.saga_id)
         store = replace(store, timers=put(store.timers, *map(_leases.resumed, own)))
-    return Accepted(committed(store, result, command.now), (Handled(command.saga_id, handling),))
+    return _handled(store, made)
 
 
 def _purge_inbox(store: Store, command: commands.PurgeInbox) -> Answer:
-    result = saga.step(saga_in(store, command.saga_id), saga.PurgeInbox())
-    # This ends no saga, so the time does not matter.
-    return result if isinstance(result, Rejected) else Accepted(committed(store, result, now=0))
+    made = _progress.purge_inbox(find(store.sagas, command.saga_id))
+    return made if isinstance(made, Rejected) else Accepted(committed(store, made))
 
 
 def _purge(store: Store, command: commands.Purge) -> Answer:
@@ -211,10 +209,10 @@ def _list(store: Store, command: commands.List) -> Answer:
 
 
 def _audit(store: Store, command: commands.Audit) -> Answer:
-    found = saga_in(store, command.saga_id)
-    if found is None or found.tenant_id != command.tenant_id:
+    found = find(store.sagas, command.saga_id)
+    if found is None or found.saga.tenant_id != command.tenant_id:
         return Rejected(saga.Reason.NOT_FOUND)
-    page = _reading.entries(found, command.log)[command.after : command.after + command.limit]
+    page = _reading.entries(found.saga, command.log)[command.after : command.after + command.limit]
     lines = (_reading.audit_line(*each) for each in enumerate(page, command.after + 1))
     return Accepted(store, tuple(lines))
 

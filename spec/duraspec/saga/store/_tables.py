@@ -4,11 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
-from duraspec.core import Accepted
-from duraspec.saga._effects import Effect
-from duraspec.saga._state import Saga
-from duraspec.saga.store._leases import timers_armed, timers_ended
-from duraspec.saga.store._rules import outgoing
+from duraspec.saga.store._leases import timer_changes
+from duraspec.saga.store._progress import Progress
 from duraspec.saga.store._state import PendingTimer, Record, Store, Tenant
 
 
@@ -29,11 +26,6 @@ def put(rows: Iterable[Row], *changed: Row) -> tuple[Row, ...]:
     return tuple(by_key[key] for key in sorted(by_key))
 
 
-def saga_in(store: Store, saga_id: str) -> Saga | None:
-    record = find(store.sagas, saga_id)
-    return record.saga if record else None
-
-
 def tenant_in(store: Store, tenant_id: str) -> Tenant:
     return find(store.tenants, tenant_id) or Tenant(tenant_id)
 
@@ -42,22 +34,23 @@ def timer_in(store: Store, timer_id: str) -> PendingTimer | None:
     return next((timer for timer in store.timers if timer.timer_id == timer_id), None)
 
 
-def committed(store: Store, accepted: Accepted[Saga, Effect], now: int) -> Store:
-    """One transaction: the saga, its timers, its tenant's count and its command."""
-    after = accepted.state
-    record = find(store.sagas, after.saga_id)
-    before, ended_at = (record.saga, record.ended_at) if record else (None, None)
+def committed(store: Store, made: Progress) -> Store:
+    """One transaction: the saga, its timers, its tenant's count and its commands."""
+    before, after = find(store.sagas, made.record.key), made.record
     if after is before:
         return store
-    ends = after.is_terminal and ended_at is None
-    tenant = tenant_in(store, after.tenant_id)
-    unfinished = tenant.unfinished + (before is None) - ends
-    ended = timers_ended(before, after)
+    tenant = tenant_in(store, after.saga.tenant_id)
+    unfinished = tenant.unfinished + _is_unfinished(after) - _is_unfinished(before)
+    armed, ended = timer_changes(before, after)
     kept = (timer for timer in store.timers if timer.timer_id not in ended)
     return Store(
         catalog=store.catalog,
         tenants=put(store.tenants, replace(tenant, unfinished=unfinished)),
-        sagas=put(store.sagas, Record(after, now if ends else ended_at)),
-        timers=put(kept, *timers_armed(accepted)),
-        outbox=put(store.outbox, *outgoing(accepted)),
+        sagas=put(store.sagas, after),
+        timers=put(kept, *armed),
+        outbox=put(store.outbox, *made.outgoing),
     )
+
+
+def _is_unfinished(record: Record | None) -> bool:
+    return record is not None and record.ended_at is None
