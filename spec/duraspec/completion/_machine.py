@@ -7,7 +7,7 @@ from duraspec.completion._event import build_event, event_bytes
 from duraspec.completion._event_check import decode_event, validate_event
 from duraspec.completion._event_names import event_id, result_ref
 from duraspec.completion._http import classify_response
-from duraspec.completion._limits import MAX_ATTEMPTS
+from duraspec.completion._limits import EVENT_BYTES, ID_BYTES, MAX_ATTEMPTS, MAX_GENERATION
 from duraspec.completion._reasons import Reason
 from duraspec.completion._record import State, Subscription
 from duraspec.completion._requests import decode_retry, decode_subscribe
@@ -142,5 +142,11 @@ MACHINE: Machine[Subscription, Command] = Machine(
         classify_response,
     ),
     invariants=INVARIANTS,
+    limits={
+        "attempts in a generation": MAX_ATTEMPTS,
+        "generations": MAX_GENERATION,
+        "bytes of an id": ID_BYTES,
+        "bytes of an event": EVENT_BYTES,
+    },
     caveats=CAVEATS,
 )

@@ -1,7 +1,7 @@
 """A machine: one protocol, described so that every tool can be written once for all of them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from typing import Any, Generic, TypeVar
 
@@ -129,6 +129,8 @@ class Machine(Generic[State, Command]):
     added_functions: tuple[str, ...] = ()
     """Those of the functions that are optional. Each is a feature under its own name."""
     invariants: tuple[Invariant[State], ...] = ()
+    limits: Mapping[str, int] = field(default_factory=dict)
+    """What is bounded, in words, and the most that it may be."""
     caveats: tuple[str, ...] = ()
     """What a user might expect and does not get."""
 

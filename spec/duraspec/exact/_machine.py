@@ -2,8 +2,8 @@
 
 from duraspec.core import Invariant, Machine, Status, edges
 from duraspec.exact._commands import Command, Reason
-from duraspec.exact._data import Disposition
-from duraspec.exact._invocation import request_digest
+from duraspec.exact._data import MAX_BATCH_ITEMS, Disposition
+from duraspec.exact._invocation import MAX_CALL_MS, request_digest
 from duraspec.exact._lineage import check_descendant, transition_between
 from duraspec.exact._record import Phase, Record
 from duraspec.exact._reflection import is_reflected
@@ -75,6 +75,7 @@ MACHINE: Machine[Record, Command] = Machine(
             lambda record: validate_record(record) is True,
         ),
     ),
+    limits={"items in a batch": MAX_BATCH_ITEMS, "milliseconds of one call": MAX_CALL_MS},
     caveats=(
         "One effect rests on the authority deduplicating: two replicas may both submit.",
         "not_submitted means 'not yet': a delayed request may still land. Keep the same record.",

@@ -13,6 +13,7 @@ from duraspec.fault._kinds import COMPONENT_PHASES, category_eligible, phase_tra
 from duraspec.fault._policy import check_capabilities, validate_policy, validate_rule
 from duraspec.fault._reasons import ONLY_FROM_FUNCTIONS, Reason
 from duraspec.fault._retry_state import check_retry_state, reserve_retry, retry_key
+from duraspec.fault._scalars import MAX_DELAY_NS, MAX_RETRIES, MAX_RETRY_KEYS
 from duraspec.fault._step import step
 
 STATUSES = (
@@ -101,6 +102,11 @@ MACHINE: Machine[Budget, Command] = Machine(
         check_retry_state,
     ),
     invariants=INVARIANTS,
+    limits={
+        "retries of one key": MAX_RETRIES,
+        "retry keys": MAX_RETRY_KEYS,
+        "nanoseconds of a backoff": MAX_DELAY_NS,
+    },
     caveats=(
         "A retry that was reserved is spent, even if a stop or crash prevents it.",
         "Running out of retry keys fails the step even if the rule could skip, "

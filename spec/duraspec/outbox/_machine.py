@@ -5,6 +5,7 @@ from duraspec.outbox._check import check_record, is_well_formed
 from duraspec.outbox._commands import Command, Enqueue, OperatorSkip, Reason
 from duraspec.outbox._enqueue import payload_digest
 from duraspec.outbox._events import Event
+from duraspec.outbox._limits import ID_BYTES, META_BYTES, MOST_ATTEMPTS
 from duraspec.outbox._outcome import normalize_outcome
 from duraspec.outbox._receipt import receipt
 from duraspec.outbox._record import LEASED, REOPENABLE, WAITING, Delivery, State
@@ -85,6 +86,11 @@ MACHINE: Machine[Delivery, Command] = Machine(
     ),
     added_functions=("payload_digest",),
     invariants=INVARIANTS,
+    limits={
+        "attempts": MOST_ATTEMPTS,
+        "bytes of an id, key or token": ID_BYTES,
+        "bytes of metadata": META_BYTES,
+    },
     caveats=(
         "cancelled, rejected and dead_lettered do not mean that nothing arrived: "
         "an earlier attempt may have been lost.",

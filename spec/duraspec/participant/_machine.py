@@ -16,7 +16,7 @@ from duraspec.participant._record import Answer, Gate
 from duraspec.participant._signatures import http_sign, http_verify
 from duraspec.participant._state import Command, Deliver, Effect, Service, Stage, stage_of
 from duraspec.participant._step import step
-from duraspec.saga import CompensationStatus, ForwardStatus
+from duraspec.saga import MAX_DATA_BYTES, CompensationStatus, ForwardStatus
 
 STATUSES = (
     Status("configured", "service", "Takes commands. The other states are one gate's.", final=True),
@@ -114,6 +114,7 @@ MACHINE: Machine[Service, Command] = Machine(
             _nothing_pending,
         ),
     ),
+    limits={"bytes of an input or output": MAX_DATA_BYTES},
     caveats=(
         "A rollback does not undo an outside call: that system must deduplicate by effect id.",
         "A local_fenceable undo that answers unknown is stuck for good, as nothing can query it.",

@@ -14,12 +14,13 @@ from duraspec.saga._ids import (
     timer_id,
 )
 from duraspec.saga._invariants import INVARIANTS
+from duraspec.saga._payload import MAX_DATA_BYTES
 from duraspec.saga._plan import freeze_plan
 from duraspec.saga._reasons import Reason
 from duraspec.saga._state import Action, Saga, Status
 from duraspec.saga._statuses import check_transition
 from duraspec.saga._step import step
-from duraspec.saga._text import check_key, check_name
+from duraspec.saga._text import MAX_KEY_BYTES, MAX_NAME_BYTES, check_key, check_name
 
 _RUNNING, _CANCELLING = Status.RUNNING, Status.CANCELLING
 _WAITING, _COMPENSATING = Status.WAITING_RESOLUTION, Status.COMPENSATING
@@ -107,6 +108,11 @@ MACHINE: Machine[Saga, Command] = Machine(
         check_transition,
     ),
     invariants=INVARIANTS,
+    limits={
+        "bytes of a name": MAX_NAME_BYTES,
+        "bytes of a business key": MAX_KEY_BYTES,
+        "bytes of an input or output": MAX_DATA_BYTES,
+    },
     caveats=CAVEATS,
     features=features,
 )

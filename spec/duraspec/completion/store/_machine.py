@@ -9,7 +9,7 @@ from typing import get_args
 
 from duraspec import completion
 from duraspec.completion import Reason, State, Subscription
-from duraspec.completion._limits import MAX_SUBSCRIPTIONS
+from duraspec.completion._limits import MAX_BATCH, MAX_SUBSCRIPTIONS
 from duraspec.completion.store._commands import (
     Command,
     Configure,
@@ -125,6 +125,7 @@ MACHINE: Machine[Store, Command] = Machine(
     operator_commands=(Retry.type, Retire.type),
     inner_edges=_edges_of_rows,
     invariants=INVARIANTS,
+    limits={"subscriptions of one target": MAX_SUBSCRIPTIONS, "items in a batch": MAX_BATCH},
     caveats=(
         "A batch that grants no lease does not mean that nothing is due.",
         "A binding is never changed or removed: a new URL needs a new alias.",

@@ -26,7 +26,8 @@ from duraspec.outbox.store._commands import (
 from duraspec.outbox.store._operations import events_of
 from duraspec.outbox.store._replies import Effect
 from duraspec.outbox.store._state import Store, id_of, is_open
-from duraspec.outbox.store._step import step
+from duraspec.outbox.store._step import MOST_LISTED, step
+from duraspec.outbox.store._validation import MOST_IN_A_BATCH
 
 OPEN = "open"
 
@@ -135,6 +136,7 @@ MACHINE: Machine[Store, Command] = Machine(
     timer_commands=(Maintain.type,),
     inner_edges=_edges_of_records,
     invariants=INVARIANTS,
+    limits={"items in a batch": MOST_IN_A_BATCH, "deliveries in a listing": MOST_LISTED},
     caveats=(
         "Without keep_unresolved, retention silently deletes parked and dead-lettered deliveries.",
         "Deleting a record frees its idempotency key, so a late repeat is admitted as new.",

@@ -14,7 +14,7 @@ from duraspec.saga import Lifecycle
 from duraspec.saga._ids import derive_command_id, derive_timer_id
 from duraspec.saga._machine import features as saga_features
 from duraspec.saga.store import _commands as commands
-from duraspec.saga.store._commands import Command, Reason
+from duraspec.saga.store._commands import MOST_CLAIMED, MOST_ITEMS, Command, Reason
 from duraspec.saga.store._replies import Reply
 from duraspec.saga.store._state import PendingTimer, Store
 from duraspec.saga.store._step import step
@@ -202,6 +202,7 @@ MACHINE: Machine[Store, Command] = Machine(
     skipping_commands=(commands.ClaimTimers.type,),
     inner_edges=_edges_of_rows,
     invariants=INVARIANTS,
+    limits={"timers in a claim": MOST_CLAIMED, "items in a batch or on a page": MOST_ITEMS},
     caveats=(
         "Purging a saga frees its business key, so a late repeat of its start begins a new one.",
         "A saga id must never be used again, even after a purge: the services remember it.",
