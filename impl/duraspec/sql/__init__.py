@@ -24,6 +24,7 @@ from duraspec.sql._participant import (
     Participant,
     ReplayGuard,
 )
+from duraspec.sql._saga import Sagas
 from duraspec.sql._scratch import ScratchDatabase
 
 __all__ = [
@@ -53,6 +54,7 @@ __all__ = [
     "RejectedError",
     "ReplayGuard",
     "RetryableError",
+    "Sagas",
     "SchemaError",
     "ScratchDatabase",
     "StoreError",

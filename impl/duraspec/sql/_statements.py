@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from sqlalchemy import (
+    ColumnElement,
     Executable,
     Integer,
     Table,
@@ -80,12 +81,50 @@ def update_batch(table: Table, written: Names, key: Names, expect: Names) -> Exe
         table.update()
         .where(*(table.c[name] == batch.c[name] for name in key))
         .where(*(table.c[name].is_not_distinct_from(batch.c[EXPECTED + name]) for name in expect))
-        # Always true, but the planner now expects few rows and looks each up by its key. It would
-        # otherwise scan a small table, and keep that plan while the table grows.
-        .where(batch.c.batch_position * literal_column("0") == literal_column("0"))
+        .where(_few(batch))
         .values({name: batch.c[name] for name in written})
         .returning(batch.c.batch_position)
     )
+
+
+@_cached
+def select_batch(table: Table, key: Names, lock: bool) -> Executable:
+    """PostgreSQL: the rows with these keys, locked in the order of the key."""
+    query = select(table).where(*_keyed(table, key)).order_by(*(table.c[name] for name in key))
+    return query.with_for_update(of=table) if lock else query
+
+
+@_cached
+def delete_batch(table: Table, key: Names) -> Executable:
+    return table.delete().where(*_keyed(table, key))
+
+
+@_cached
+def insert_batch(table: Table, written: Names, if_absent: bool) -> Executable:
+    """PostgreSQL: one statement. `if_absent` returns the first key column of each new row."""
+    given = unpacked({name: table.c[name].type for name in written})
+    statement = postgresql.insert(table).from_select(written, select(given))
+    if if_absent:
+        return statement.on_conflict_do_nothing().returning(next(iter(table.primary_key)))
+    return statement
+
+
+def _keyed(table: Table, key: Names) -> list[ColumnElement[bool]]:
+    batch = unpacked({**{name: table.c[name].type for name in key}, "batch_position": Integer()})
+    return [*(table.c[name] == batch.c[name] for name in key), _few(batch)]
+
+
+def _few(batch: TableValuedAlias) -> ColumnElement[bool]:
+    """Always true, but the planner now expects few rows and looks each up by its key.
+
+    It would otherwise scan a small table, and keep that plan while the table grows.
+    """
+    return batch.c.batch_position * literal_column("0") == literal_column("0")
+
+
+def numbered(rows: Sequence[Row]) -> Row:
+    """The parameters of a statement on a batch that has positions."""
+    return {"batch": packed([{**row, "batch_position": at} for at, row in enumerate(rows)])}
 
 
 def unpacked(columns: Mapping[str, Any]) -> TableValuedAlias:

@@ -68,6 +68,29 @@ class Transaction:
         if rows:
             self.execute(statements.insert(table), rows)
 
+    def find_many(self, table: Table, keys: Sequence[Row], *, lock: bool = False) -> list[Row]:
+        """Those that exist. One statement on PostgreSQL; elsewhere, give the keys in order."""
+        if self.dialect == "postgresql" and len(keys) > 1:
+            query = statements.select_batch(table, tuple(keys[0]), lock)
+            return self.rows(query, statements.numbered(keys))
+        return [row for key in keys if (row := self.find(table, key, lock=lock))]
+
+    def insert_many(self, table: Table, rows: Sequence[Row]) -> None:
+        """As `insert`, in one statement on PostgreSQL."""
+        if self.dialect == "postgresql" and len(rows) > 1:
+            statement = statements.insert_batch(table, tuple(rows[0]), False)
+            self.execute(statement, {"batch": statements.packed(rows)})
+        else:
+            self.insert(table, rows)
+
+    def insert_absent(self, table: Table, rows: Sequence[Row]) -> list[Any]:
+        """`insert_if_absent` for each. Gives the first key column of those that were inserted."""
+        if self.dialect == "postgresql" and len(rows) > 1:
+            statement = statements.insert_batch(table, tuple(rows[0]), True)
+            return list(self.execute(statement, {"batch": statements.packed(rows)}).scalars())
+        first = next(iter(table.primary_key)).name
+        return [row[first] for row in rows if self.insert_if_absent(table, row)]
+
     def insert_if_absent(self, table: Table, row: Row) -> bool:
         """False if any unique key is taken. Waits for an open transaction that has taken it."""
         return self.insert_numbered(table, row) is not None
@@ -83,7 +106,9 @@ class Transaction:
 
     def delete(self, table: Table, keys: Sequence[Row]) -> None:
         """One by one: given a list, MariaDB may scan a small table and wait for unrelated rows."""
-        if keys:
+        if self.dialect == "postgresql" and len(keys) > 1:
+            self.execute(statements.delete_batch(table, tuple(keys[0])), statements.numbered(keys))
+        elif keys:
             self.execute(statements.delete_one(table, tuple(keys[0])), keys)
 
     def hold(self, table: Table, keys: Sequence[Row]) -> None:
@@ -128,9 +153,8 @@ class Transaction:
         key = tuple(column.name for column in table.primary_key)
         written = columns or tuple(name for name in rows[0] if name in table.c and name not in key)
         if self.dialect == "postgresql":
-            batch = [{**row, "batch_position": position} for position, row in enumerate(rows)]
             statement = statements.update_batch(table, written, key, expect)
-            matched = set(self.execute(statement, {"batch": statements.packed(batch)}).scalars())
+            matched = set(self.execute(statement, statements.numbered(rows)).scalars())
             return [position in matched for position in range(len(rows))]
         return [
             self.update(

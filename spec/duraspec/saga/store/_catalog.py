@@ -31,6 +31,11 @@ def _plainly_spelled(definition: Definition) -> Definition:
     return replace(definition, steps=tuple(steps))
 
 
+def is_sound(entry: CatalogEntry) -> bool:
+    """Whether `publish` could have made it."""
+    return definition_digest(entry.definition) == entry.digest
+
+
 def advance(
     found: CatalogEntry | None, command: Advance, *, in_use: bool
 ) -> CatalogEntry | Rejected[Reason]:

@@ -35,7 +35,7 @@ def fire(
     """The saga after the timer. Or, if it is paused, the timer as it is handed back."""
     if found is None or timer is None or not holds(command.lease, timer, command.now):
         return Rejected(Reason.LEASE_LOST)
-    armed = _pending(found).get(timer.timer_id)
+    armed = pending_timers(found).get(timer.timer_id)
     if armed is None:
         return Rejected(Reason.LEASE_LOST)
     fired = TimerFired(command.now, armed.kind, armed.step, armed.attempt, command.policy)
@@ -52,7 +52,7 @@ def resumed(timer: PendingTimer) -> PendingTimer:
 
 def timer_changes(before: Record | None, after: Record) -> tuple[list[PendingTimer], list[str]]:
     """The new timers, and the ids of those that fired or were cancelled, whose leases end too."""
-    old, new = _pending(before) if before else {}, _pending(after)
+    old, new = pending_timers(before) if before else {}, pending_timers(after)
     armed = [
         PendingTimer(after.key, timer_id, timer.due_at, timer.due_at, None)
         for timer_id, timer in new.items()
@@ -61,7 +61,8 @@ def timer_changes(before: Record | None, after: Record) -> tuple[list[PendingTim
     return armed, [timer_id for timer_id in old if timer_id not in new]
 
 
-def _pending(record: Record) -> dict[str, Timer]:
+def pending_timers(record: Record) -> dict[str, Timer]:
+    """By id."""
     return {
         derive_timer_id(record.key, timer.step, timer.kind, timer.attempt): timer
         for timer in record.saga.timers

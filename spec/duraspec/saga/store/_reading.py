@@ -1,7 +1,7 @@
 """Listings and audit pages. Neither ever crosses from one tenant to another."""
 
 from duraspec.saga._state import Conflict, Operation, Saga, Transition
-from duraspec.saga.store._commands import List, Log
+from duraspec.saga.store._commands import Audit, List
 from duraspec.saga.store._replies import AuditLine, Summary
 
 
@@ -29,12 +29,12 @@ def summary(saga: Saga) -> Summary:
     )
 
 
-def entries(saga: Saga, log: Log) -> tuple[Transition | Operation | Conflict, ...]:
-    logged: tuple[Transition | Operation | Conflict, ...] = getattr(saga, log)
-    return logged
+def audit_page(saga: Saga, command: Audit) -> tuple[AuditLine, ...]:
+    page = getattr(saga, command.log)[command.after : command.after + command.limit]
+    return tuple(_audit_line(*each) for each in enumerate(page, command.after + 1))
 
 
-def audit_line(position: int, entry: Transition | Operation | Conflict) -> AuditLine:
+def _audit_line(position: int, entry: Transition | Operation | Conflict) -> AuditLine:
     match entry:
         case Transition():
             return AuditLine(position, transition=entry)

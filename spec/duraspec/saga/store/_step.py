@@ -212,9 +212,7 @@ def _audit(store: Store, command: commands.Audit) -> Answer:
     found = find(store.sagas, command.saga_id)
     if found is None or found.saga.tenant_id != command.tenant_id:
         return Rejected(saga.Reason.NOT_FOUND)
-    page = _reading.entries(found.saga, command.log)[command.after : command.after + command.limit]
-    lines = (_reading.audit_line(*each) for each in enumerate(page, command.after + 1))
-    return Accepted(store, tuple(lines))
+    return Accepted(store, _reading.audit_page(found.saga, command))
 
 
 def _sagas(store: Store) -> list[saga.Saga]:

@@ -1,0 +1,48 @@
+"""The sagas' commands as messages of an outbox."""
+
+from dataclasses import fields, replace
+
+from duraspec.outbox import Causation, Delivery, Inline, Message, UnknownOutcomePolicy
+from duraspec.participant import command_envelope
+from duraspec.participant._envelopes import CommandEnvelope
+from duraspec.saga import Phase, SendCommand
+from duraspec.saga.store import Outgoing
+from duraspec.sql._outbox import Outbox
+from duraspec.sql._outbox._deliveries import Deliveries
+from duraspec.sql._outbox._settings import Head
+from duraspec.wire import codec
+
+KIND = "saga.command"
+_LARGEST_COMMAND = 67_108_864
+
+
+class CommandOutbox(Outbox):
+    """A command carries every output so far, and refusing it would stall its saga for good."""
+
+    def _lock_backlog(self, rows: Deliveries) -> Head | None:
+        head = super()._lock_backlog(rows)
+        policy = replace(rows.settings.policy, max_inline_payload_bytes=_LARGEST_COMMAND)
+        rows.settings = replace(rows.settings, policy=policy)
+        return head
+
+
+def message_for(outgoing: Outgoing, traceparent: str | None) -> Message:
+    """Participants deduplicate by the command's id, so a send that may be lost is repeated."""
+    command = outgoing.command
+    return Outbox.message(
+        outgoing.destination,
+        KIND,
+        codec(CommandEnvelope).encode(command_envelope(command)),
+        delivery_id=command.command_id,
+        unknown_outcome_policy=UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY,
+        causation=Causation(correlation_id=command.saga_id, traceparent=traceparent),
+    )
+
+
+def outgoing_in(delivery: Delivery) -> Outgoing:
+    payload = delivery.terms.payload
+    assert isinstance(payload, Inline), "commands are always inline"
+    envelope = codec(CommandEnvelope).decode(payload.value.value)
+    members = {field.name: getattr(envelope, field.name) for field in fields(SendCommand)}
+    command = SendCommand(**{**members, "phase": Phase(envelope.phase)})
+    return Outgoing(delivery.label.destination_ref, command)

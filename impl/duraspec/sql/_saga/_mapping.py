@@ -1,0 +1,148 @@
+"""A saga as a row, and back.
+
+Written out, because it runs for every transition: the definition stays in the catalog, and a log
+that did not change is not spelled again.
+"""
+
+import json
+from typing import Any
+
+from duraspec.core import Data, canonical_json
+from duraspec.saga import (
+    MACHINE,
+    Attempt,
+    Conflict,
+    ControlState,
+    Definition,
+    Direction,
+    JournalRow,
+    Operation,
+    Result,
+    Saga,
+    Status,
+    Timer,
+    Transition,
+)
+from duraspec.saga.store import Record, Summary
+from duraspec.sql._statements import Row
+from duraspec.wire import codec
+
+_LOGS = {
+    "steps": tuple[JournalRow, ...],
+    "attempts": tuple[Attempt, ...],
+    "timers": tuple[Timer, ...],
+    "transitions": tuple[Transition, ...],
+    "inbox": tuple[str, ...],
+    "conflicts": tuple[Conflict, ...],
+    "controls": tuple[Operation, ...],
+    "operations": tuple[Operation, ...],
+}
+_DEFERRED = tuple[Result, ...]
+
+SUMMARY_COLUMNS = (
+    *("saga_id", "business_key", "workflow", "definition_version", "status"),
+    *("current_step", "paused", "version", "failure_code"),
+)
+
+
+def new_row(record: Record) -> dict[str, Any]:
+    saga = record.saga
+    return {
+        "tenant_id": saga.tenant_id,
+        "workflow": saga.definition.name,
+        "business_key": saga.business_key,
+        "definition_version": saga.definition.version,
+        "definition_digest": saga.definition_digest,
+        "start_request_digest": saga.start_request_digest,
+        "deadline_at": saga.deadline_at,
+        "input": saga.input and saga.input.text,
+        **changed_row(record, None, {}),
+    }
+
+
+def changed_row(record: Record, before: Saga | None, read: Row) -> dict[str, Any]:
+    """The columns that edges change. `before` is what the row `read` held."""
+    saga = record.saga
+    row = {
+        "saga_id": saga.saga_id,
+        "status": saga.status.value,
+        "direction": saga.direction.value,
+        "current_step": saga.current_step,
+        "version": saga.version,
+        "paused": saga.is_paused or None,
+        "control_version": saga.control_version,
+        "failure_code": saga.failure_code,
+        "plan_version": saga.plan_version,
+        "ended_at": record.ended_at,
+        "deferred": _spelled(_DEFERRED, record.deferred),
+    }
+    for name, shape in _LOGS.items():
+        log = getattr(saga, name)
+        row[name] = read[name] if log is getattr(before, name, None) else _spelled(shape, log)
+    return row
+
+
+def record_in(row: Row, definition: Definition) -> Record:
+    """Raises one of many errors if the specification could not have written the row."""
+    saga = Saga(
+        saga_id=row["saga_id"],
+        tenant_id=row["tenant_id"],
+        business_key=row["business_key"],
+        definition=definition,
+        deadline_at=row["deadline_at"],
+        definition_digest=row["definition_digest"],
+        start_request_digest=row["start_request_digest"],
+        status=Status(row["status"]),
+        direction=Direction(row["direction"]),
+        current_step=row["current_step"],
+        version=row["version"],
+        control_state=_control_state(row),
+        control_version=row["control_version"],
+        failure_code=row["failure_code"],
+        plan_version=row["plan_version"],
+        input=None if row["input"] is None else Data.of(json.loads(row["input"])),
+        **{name: _read(shape, row[name]) for name, shape in _LOGS.items()},
+    )
+    record = Record(saga, row["ended_at"], _read(_DEFERRED, row["deferred"]) or None)
+    _check(record)
+    return record
+
+
+def summary_in(row: Row) -> Summary:
+    return Summary(
+        saga_id=row["saga_id"],
+        business_key=row["business_key"],
+        workflow=row["workflow"],
+        definition_version=row["definition_version"],
+        status=Status(row["status"]),
+        current_step=row["current_step"],
+        control_state=_control_state(row),
+        version=row["version"],
+        failure_code=row["failure_code"],
+    )
+
+
+def _control_state(row: Row) -> ControlState:
+    return ControlState.PAUSED if row["paused"] else ControlState.ACTIVE
+
+
+def _spelled(shape: Any, log: tuple[object, ...] | None) -> str:
+    return canonical_json(codec(shape).encode(log)) if log else "[]"
+
+
+def _read(shape: Any, text: str) -> Any:
+    return () if text == "[]" else codec(shape).decode(json.loads(text))
+
+
+def _check(record: Record) -> None:
+    saga = record.saga
+    names = [step.name for step in saga.definition.steps]
+    if [row.name for row in saga.steps] != names or saga.current_step not in (None, *names):
+        raise ValueError("its steps are not its definition's")
+    if saga.is_terminal != (record.ended_at is not None):
+        raise ValueError("its status and ended_at disagree")
+    if saga.control_version != len(saga.controls) + 1 or saga.is_paused != len(saga.controls) % 2:
+        raise ValueError("it is not paused as its controls say")
+    for invariant in MACHINE.invariants:
+        if not invariant.holds(saga):
+            raise ValueError(f"it breaks the invariant {invariant.name}")

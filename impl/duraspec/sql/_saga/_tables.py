@@ -1,0 +1,150 @@
+"""The sagas' tables, and the statements on them, each built once and each tied to one index."""
+
+from functools import cached_property, lru_cache
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Integer,
+    Select,
+    Table,
+    bindparam,
+    func,
+    or_,
+    select,
+    union_all,
+)
+
+from duraspec.saga import Definition, Status
+from duraspec.saga._state import TERMINAL
+from duraspec.saga.store import CatalogEntry, PendingTimer
+from duraspec.saga.store._catalog import is_sound
+from duraspec.sql._rows import RowMapping
+from duraspec.sql._saga._mapping import SUMMARY_COLUMNS
+from duraspec.sql._schema._builder import Schema
+from duraspec.sql._types import MARIADB
+
+UNFINISHED = tuple(status for status in Status if status not in TERMINAL)
+
+
+def _given(table: Table, *names: str) -> list[ColumnElement[bool]]:
+    return [table.c[name] == bindparam(name) for name in names]
+
+
+class Tables:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self.known_definitions: dict[str, Definition] = {}
+        self.sagas = schema["sagas"]
+        self.quotas = schema["saga_quotas"]
+        self.timers = RowMapping(PendingTimer, schema["saga_timers"], extra=("store",))
+        self.definitions = RowMapping(
+            CatalogEntry,
+            schema["saga_definitions"],
+            paths={
+                "workflow": "definition.name",
+                "version": "definition.version",
+                "steps": "definition.steps",
+            },
+            extra=("store",),
+            check=is_sound,
+        )
+        self.tenants = schema["saga_tenants"]
+
+    def _through(self, table: Table, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
+        """MariaDB locks the rows that it passes, so there a wrong index is more than slow."""
+        query = select(table).where(*_given(table, "store"), *conditions)
+        for dialect in MARIADB:
+            query = query.with_hint(table, f"FORCE INDEX ({self._schema.name(index)})", dialect)
+        return query
+
+    @cached_property
+    def terms_of_a_start(self) -> Select[Any]:
+        """Starts share these two rows. A change of lifecycle or limits waits for all of them."""
+        definitions, tenants = self.definitions.table, self.tenants
+        return (
+            select(definitions, tenants.c.max_unfinished)
+            .join(tenants, tenants.c.tenant_id == definitions.c.tenant_id)
+            .where(*_given(definitions, "store", "tenant_id", "workflow", "version"))
+            .where(*_given(tenants, "store"))
+            .with_for_update(read=True)
+        )
+
+    @cached_property
+    def unfinished(self) -> Select[Any]:
+        is_unfinished = self.sagas.c.status.in_([status.value for status in UNFINISHED])
+        return self._through(self.sagas, "sagas_by_status", is_unfinished)
+
+    @cached_property
+    def unfinished_count(self) -> Select[Any]:
+        own = self.unfinished.where(*_given(self.sagas, "tenant_id"))
+        return own.with_only_columns(func.count())
+
+    @cached_property
+    def user_of_a_definition(self) -> Select[Any]:
+        conditions = _given(self.sagas, "definition_digest", "tenant_id")
+        query = self._through(self.sagas, "sagas_by_definition", *conditions)
+        # Given an order that only the index has, no planner bets on a lucky scan.
+        column = self.sagas.c.definition_digest
+        return query.with_only_columns(column).order_by(column).limit(1)
+
+    @cached_property
+    def ended(self) -> Select[Any]:
+        """A page of those that ended `before`, after (`after_time`, `after_id`)."""
+        ended_at, saga_id = self.sagas.c.ended_at, self.sagas.c.saga_id
+        query = self._through(
+            self.sagas,
+            "sagas_ended",
+            ended_at < bindparam("before"),
+            ended_at >= bindparam("after_time"),
+            or_(ended_at > bindparam("after_time"), saga_id > bindparam("after_id")),
+        )
+        return query.order_by(ended_at, saga_id).limit(bindparam("limit")).with_for_update()
+
+    @cached_property
+    def claimable(self) -> Select[Any]:
+        column, now = self.timers.table.c, bindparam("now", type_=BigInteger)
+        query = self._through(
+            self.timers.table, "saga_timers_due", column.due_at <= now, column.available_at <= now
+        )
+        query = query.order_by(column.due_at, column.timer_id).limit(bindparam("limit"))
+        return query.with_for_update(skip_locked=True)
+
+    @cached_property
+    def next_available(self) -> Select[Any]:
+        """No timer is available before it is due, so none after the first untouched one counts."""
+        column = self.timers.table.c
+        every = self._through(self.timers.table, "saga_timers_due")
+        untouched = every.where(column.available_at == column.due_at).order_by(column.due_at)
+        first = untouched.with_only_columns(column.due_at).limit(1).correlate(None)
+        horizon = func.coalesce(first.scalar_subquery(), 2**63 - 1)
+        return every.where(column.due_at <= horizon).with_only_columns(
+            func.min(column.available_at)
+        )
+
+    def page(
+        self, status: Status | None, paused: bool | None, *conditions: ColumnElement[bool]
+    ) -> Select[Any]:
+        """By id. One statement merges a walk for each status, so that no saga slips between."""
+        column = self.sagas.c
+        statuses = [each.value for each in Status if status in (None, each)]
+        if paused:
+            is_wanted = column.paused == True, column.status.in_(statuses)  # noqa: E712
+            walks = [self._through(self.sagas, "sagas_paused", *is_wanted)]
+        else:
+            active = () if paused is None else (column.paused.is_(None),)
+            walks = [
+                self._through(self.sagas, "sagas_by_status", column.status == each, *active)
+                for each in statuses
+            ]
+        shown, limit = [column[name] for name in SUMMARY_COLUMNS], bindparam("limit", type_=Integer)
+        pages = (
+            walk.where(*conditions).with_only_columns(*shown).order_by(column.saga_id).limit(limit)
+            for walk in walks
+        )
+        merged = union_all(*(select(page.subquery()) for page in pages)).subquery()
+        return select(merged).order_by(merged.c.saga_id).limit(limit)
+
+
+tables_for = lru_cache(maxsize=64)(Tables)
