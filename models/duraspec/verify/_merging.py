@@ -39,6 +39,7 @@ def machine_report(subject: Subject, pieces: Sequence[Findings]) -> MachineRepor
     return MachineReport(
         name=subject.machine.name,
         source=subject.source,
+        outline=subject.machine.outline,
         verdict=_verdict(properties, complete),
         explorations=explorations,
         proofs=tuple(proof for piece in pieces for proof in piece.proofs),

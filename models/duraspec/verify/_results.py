@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import ClassVar
 
-from duraspec.core import Edge, Json, Verdict, frozen
+from duraspec.core import Edge, Json, Outline, Verdict, frozen
 from duraspec.wire import codec
 
 
@@ -102,6 +102,7 @@ class MachineReport:
     name: str
     source: str
     """The MACHINE argument that names it."""
+    outline: Outline
     verdict: Verdict
     explorations: tuple[ExplorationReport, ...]
     proofs: tuple[ProofReport, ...]

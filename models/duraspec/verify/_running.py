@@ -63,7 +63,7 @@ def verify(
     ]
     not_run = [note for index in sorted(done) for note in done[index].not_run]
     if not deep and any(subject.source in OUR_NAMES for subject in subjects):
-        not_run.append("the larger bounds of --deep")
+        not_run.append("the larger bounds and wider proofs of --deep")
     verdict = max((report.verdict for report in reports), key=list(Verdict).index)
     return Report(deep, (*reports,), (*dict.fromkeys(not_run),), verdict, summary(reports, verdict))
 

@@ -1,16 +1,15 @@
 """`duraspec verify`."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from duraspec.core import DuraspecError, printable
+from duraspec.cli._output import HtmlFolder, JsonFile, write_file, write_result
+from duraspec.core import printable
 
 if TYPE_CHECKING:
     from duraspec.verify import Report
@@ -41,13 +40,9 @@ def verify(
     ] = None,
     save: Annotated[
         Path, typer.Option(metavar="DIR", help="Where counterexamples are written.")
-    ] = Path("counterexamples"),
-    json_file: Annotated[
-        Path | None, typer.Option("--json", metavar="FILE", help="Write the result as JSON.")
-    ] = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the result as a page.")
-    ] = None,
+    ] = Path("duraspec-failures"),
+    json_file: JsonFile = None,
+    html: HtmlFolder = None,
 ) -> None:
     """Explore machines exhaustively, check liveness, and prove what can be proved."""
     from duraspec import verify as verifier
@@ -66,12 +61,9 @@ def verify(
     for machine in report.machines:
         print(*machine_lines(machine), sep="\n", end="\n\n")
     for path, vectors in _counterexamples(report, save):
-        _write(path, vectors)
+        write_file(path, vectors)
         print(printable(f"see it again: duraspec replay {path}"))
-    if json_file:
-        _write(json_file, json.dumps(report.to_json(), indent=1))
-    if html:
-        import_module("duraspec.report").write_page(report.to_json(), html)
+    write_result(report.to_json(), json_file, html)
     for note in report.not_run:
         print(f"not run: {note}")
     print(printable(report.summary))
@@ -95,12 +87,4 @@ def _counterexamples(report: "Report", folder: Path) -> Iterator[tuple[Path, str
                 while stem in stems:
                     stem += "_"
                 stems.add(stem)
-                yield folder / f"{stem}.jsonl", "\n".join(vectors)
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{text}\n", encoding="utf-8")
-    except OSError as error:
-        raise DuraspecError(f"{path}: {error.strerror or error}") from None
+                yield folder / f"{stem}.jsonl", "".join(f"{line}\n" for line in vectors)

@@ -11,7 +11,7 @@ from duraspec.verify._proofs._proof import Proof
 from duraspec.verify._results import Evidence, Kind, Result
 from duraspec.verify._subject import Subject
 
-PROVED_MACHINES = ("outbox",)
+PROVED_MACHINES = ("outbox", "completion", "exact", "fault", "participant")
 
 
 def proofs_of(name: str) -> tuple[Proof[Any], ...]:
@@ -45,5 +45,4 @@ def _prove(proof: Proof[Any], deep: bool) -> Findings:
         finding(each.name, each.statement, Kind.SAFETY, outcome.evidence_for(each.name))
         for each in proof.claims
     ]
-    not_run = ["the proofs with every minor field varied (--deep)"] if outcome.narrowed else []
-    return Findings(properties, proofs=[outcome.report()], not_run=not_run)
+    return Findings(properties, proofs=[outcome.report()])

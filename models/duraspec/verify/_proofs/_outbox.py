@@ -23,6 +23,7 @@ from duraspec.verify._proofs._proof import (
     Proof,
     Transition,
     Unknowns,
+    claims_of,
     edge_of,
     invariants_of,
     of_changes,
@@ -181,7 +182,8 @@ def _fenced(before: Delivery, command: Any, _after: Delivery) -> bool:
 
 def _on_time(step: Transition) -> bool:
     """Each side of each boundary: a guard that is off by one breaks this."""
-    before, command = step.before, step.command
+    before: Delivery | None = step.before
+    command: outbox.Command = step.command
     if getattr(step.result, "reason", None) is outbox.Reason.TIME_OVERFLOW or before is None:
         return True
     if isinstance(command, outbox.Claim) and isinstance(before.stage, outbox.Waiting):
@@ -207,14 +209,11 @@ _STEP: Proof[Transition] = Proof(
         "from nothing or any sound record whose counters are below 2^53-1, any command in range; "
         "texts constant; retry_backoff as its own proof bounds it"
     ),
+    minor_fields="optional fields of an ended record, and the policy where no send is lost",
     case=_step_case,
     claims=(
         *invariants_of(outbox.MACHINE),
-        *(
-            Claim(each.name, each.statement, each.holds)
-            for each in PROPERTIES
-            if each.name in _WITHOUT_HISTORY
-        ),
+        *claims_of(each for each in PROPERTIES if each.name in _WITHOUT_HISTORY),
         of_results(
             "lease_follows_retries", "A lease's attempt is not yet a retry.", _has_sound_counts
         ),

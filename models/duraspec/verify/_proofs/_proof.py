@@ -1,14 +1,13 @@
 """What a proof is made of. Nothing here needs CrossHair."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from duraspec.core import Accepted, Machine, frozen
-from duraspec.worlds import Step
+from duraspec.worlds import Property, Step
 
 Case = TypeVar("Case")
 Option = TypeVar("Option")
@@ -20,7 +19,6 @@ class Unknowns(ABC):
 
     def __init__(self, *, deep: bool) -> None:
         self._deep = deep
-        self.narrowed = False
 
     @abstractmethod
     def integer(self, least: int | None = None, most: int | None = None) -> int:
@@ -36,7 +34,6 @@ class Unknowns(ABC):
 
     def minor(self, options: Sequence[Option]) -> Option:
         """A field that the rule only carries along: the first option, and each in a deep run."""
-        self.narrowed |= not self._deep
         return self.one_of(options) if self._deep else options[0]
 
 
@@ -47,7 +44,8 @@ class Claim(Generic[Case]):
     holds: Callable[[Case], bool]
 
 
-Place: TypeAlias = tuple[ModuleType, str]
+Place: TypeAlias = tuple[object, str]
+"""A module or class, and the name of one of its functions."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +55,8 @@ class Proof(Generic[Case]):
     name: str
     scope: str
     """What the cases range over, and what is assumed."""
+    minor_fields: str = ""
+    """What only a deep run varies."""
     case: Callable[[Unknowns], Case | None]
     """Runs the code. `None`: the values do not meet the assumptions."""
     claims: Sequence[Claim[Case]]
@@ -98,6 +98,11 @@ def invariants_of(machine: Machine[Any, Any]) -> Iterator[Claim[Transition]]:
     """That each accepted command keeps each of the machine's invariants."""
     for invariant in machine.invariants:
         yield of_results(invariant.name, invariant.statement, invariant.holds)
+
+
+def claims_of(properties: Iterable[Property[Any, Any, Any]]) -> Iterator[Claim[Transition]]:
+    """A world's properties that need no history, word for word."""
+    return (Claim(each.name, each.statement, each.holds) for each in properties)
 
 
 def of_results(name: str, statement: str, holds: Callable[[Any], bool]) -> Claim[Transition]:

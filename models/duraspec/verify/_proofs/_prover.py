@@ -7,28 +7,32 @@ it offers is run again on plain integers before it is believed.
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from crosshair.core import deep_realize
 from crosshair.core_and_libs import analyze_function, run_checkables
+from crosshair.enforce import EnforcedConditions
 from crosshair.libimpl.builtinslib import SymbolicBool, SymbolicInt
 from crosshair.options import AnalysisKind, AnalysisOptionSet
 from crosshair.statespace import MessageType, context_statespace
 from crosshair.tracers import NoTracing
 
-from duraspec.verify._proofs._proof import Option, Proof, Unknowns, replaced
+from duraspec.verify._proofs._proof import Option, Place, Proof, Unknowns, replaced
 from duraspec.verify._results import Evidence, ProofReport, Result
 
 CPU_SECONDS, CPU_SECONDS_DEEP = 300, 3_600
 SHOWN_CHARACTERS = 2_000
 
+# CrossHair looks for a contract on every function that is called, which takes two thirds of its
+# time. Ours have none, and their bodies are what is to be followed.
+_WITHOUT_CONTRACTS: dict[Place, object] = {(EnforcedConditions, "wants_codeobj"): lambda *_: False}
+
 
 @dataclass
 class Outcome:
     proof: Proof[Any]
+    narrowed: bool
     paths: int = 0
-    narrowed: bool = False
     witnesses: set[str] = field(default_factory=set)
     refuted: dict[str, str] = field(default_factory=dict)
     """The claims that are false, each with the case that shows it."""
@@ -43,7 +47,8 @@ class Outcome:
         return Evidence(Result.PROVED, f"proof {self.proof.name}")
 
     def report(self) -> ProofReport:
-        scope = self.proof.scope + ("; minor fields fixed" if self.narrowed else "")
+        fixed = f"; fixed without --deep: {self.proof.minor_fields}" if self.narrowed else ""
+        scope = self.proof.scope + fixed
         confirmed = self.obstacle is None
         return ProofReport(self.proof.name, scope, self.paths, len(self.witnesses), confirmed)
 
@@ -103,11 +108,17 @@ def prove(proof: Proof[Any], *, deep: bool = False, cpu_seconds: float | None = 
 class _Prover:
     def __init__(self, proof: Proof[Any], deep: bool) -> None:
         self._proof, self._deep = proof, deep
-        self._outcome = Outcome(proof)
+        self._outcome = Outcome(proof, narrowed=bool(proof.minor_fields) and not deep)
         self._witnesses: dict[str, list[int]] = {}
         self._counterexample: list[int] | None = None
+        self._unknowns: Unknowns = _Replayed((), deep=deep)
 
     def run(self, cpu_seconds: float) -> Outcome:
+        lemmas = self._proof.lemmas
+        with replaced({place: self._with_unknowns(lemma) for place, lemma in lemmas.items()}):
+            return self._run(cpu_seconds)
+
+    def _run(self, cpu_seconds: float) -> Outcome:
         def every_claim_holds() -> bool:
             """post: __return__"""
             return self._follow_one_path()
@@ -121,7 +132,7 @@ class _Prover:
             stats=statistics,
         )
         constant = {place: _untraced(getattr(*place)) for place in self._proof.constant_calls}
-        with replaced(constant):
+        with replaced(constant | _WITHOUT_CONTRACTS):
             messages = run_checkables(analyze_function(every_claim_holds, options))
         outcome.paths = statistics["num_paths"]
         outcome.witnesses = {
@@ -143,7 +154,6 @@ class _Prover:
     def _follow_one_path(self) -> bool:
         unknowns = _Symbolic(deep=self._deep)
         case = self._case(unknowns)
-        self._outcome.narrowed |= unknowns.narrowed
         if case is None:
             return True
         for claim in self._proof.claims:
@@ -161,11 +171,11 @@ class _Prover:
         return self._case(_Replayed(drawn, deep=self._deep))
 
     def _case(self, unknowns: Unknowns) -> Any:
-        lemmas = self._proof.lemmas
-        if not lemmas:
-            return self._proof.case(unknowns)
-        with replaced({place: partial(lemma, unknowns) for place, lemma in lemmas.items()}):
-            return self._proof.case(unknowns)
+        self._unknowns = unknowns
+        return self._proof.case(unknowns)
+
+    def _with_unknowns(self, lemma: Callable[..., object]) -> Callable[..., object]:
+        return lambda *arguments: lemma(self._unknowns, *arguments)
 
 
 def _values(unknowns: _Symbolic) -> list[int]:
