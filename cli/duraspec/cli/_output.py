@@ -1,7 +1,10 @@
 """The options and files by which every check hands over its result."""
 
 import json
-from importlib import import_module
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +24,10 @@ def write_result(document: Json, json_file: Path | None, html_folder: Path | Non
     if json_file:
         write_file(json_file, json.dumps(document, indent=1) + "\n")
     if html_folder:
-        import_module("duraspec.report").write_page(document, html_folder)
+        from duraspec.report import write_page
+
+        with without_font_warnings():
+            write_page(document, html_folder)
 
 
 def write_file(path: Path, text: str) -> None:
@@ -30,3 +36,17 @@ def write_file(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise DuraspecError(f"{path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def without_font_warnings() -> Iterator[None]:
+    """Graphviz's bundled Fontconfig complains, harmlessly, about a newer host's settings."""
+    sys.stderr.flush()
+    kept, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    try:
+        os.dup2(nowhere, 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+        os.close(nowhere)

@@ -1,0 +1,28 @@
+"""State diagrams. Each format is written from the same `Picture` of a machine's outline."""
+
+from typing import Any, Literal
+
+from duraspec.core import DuraspecError, Machine, Outline
+from duraspec.report._diagrams._dot import to_dot
+from duraspec.report._diagrams._mermaid import to_mermaid
+from duraspec.report._diagrams._picture import picture_of
+from duraspec.report._diagrams._svg import to_svg
+from duraspec.report._diagrams._workflow import workflow_outline
+from duraspec.saga import Definition
+
+_WRITERS = {"mermaid": to_mermaid, "dot": to_dot, "svg": to_svg}
+
+
+def diagram(
+    subject: Machine[Any, Any] | Outline | Definition,
+    *,
+    format: Literal["mermaid", "dot", "svg"] = "mermaid",
+) -> str:
+    """Draw a machine, or a saga's workflow. Only SVG needs the extra `report`."""
+    if format not in _WRITERS:
+        raise DuraspecError(f"format: should be one of {', '.join(_WRITERS)}, not {format!r}")
+    if isinstance(subject, Definition):
+        subject = workflow_outline(subject)
+    return _WRITERS[format](
+        picture_of(subject if isinstance(subject, Outline) else subject.outline)
+    )

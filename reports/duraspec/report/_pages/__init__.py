@@ -1,0 +1,1 @@
+"""HTML pages. Each is one file, with its styles, script and diagrams inside it."""
