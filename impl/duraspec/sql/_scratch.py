@@ -34,7 +34,7 @@ class ScratchDatabase(Database):
             undo.callback(super().close)
             if join is None:
                 self.schema_version()  # If this fails there is nothing to drop.
-                undo.callback(self._backend.run, self._drop, any_schema=True)
+                undo.callback(self.drop)
                 self.upgrade()
             self._undo = undo.pop_all()
 
@@ -46,6 +46,10 @@ class ScratchDatabase(Database):
     def empty(self) -> None:
         """Delete every row."""
         self._backend.run(self._delete_rows)
+
+    def drop(self) -> None:
+        """Drop the tables, even if another process made them."""
+        self._backend.run(self._drop, any_schema=True)
 
     def close(self) -> None:
         self._undo.close()

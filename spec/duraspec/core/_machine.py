@@ -119,6 +119,8 @@ class Machine(Generic[State, Command]):
     timer_commands: tuple[str, ...] = ()
     skipping_commands: tuple[str, ...] = ()
     """Those that may pass over records which a concurrent command has locked."""
+    piecewise_commands: tuple[str, ...] = ()
+    """Those that may commit record by record. Skipping commands always may."""
     inner_edges: Callable[[State | None, Command, Accepted[State, Any]], Iterable[Edge]] | None = (
         None
     )

@@ -32,6 +32,10 @@ class TraceStep(_Strict):
     """Which of several independent states the command is for."""
     restart: bool = False
     """A store is killed and started again between its answer and the reading of its state."""
+    interrupt: bool = False
+    """A store is killed during this last command, which may happen wholly or not at all."""
+    process: int | None = None
+    """Last steps that have one run at once, each process its own. `expect` shows one order."""
 
 
 class _Case(_Strict):

@@ -12,6 +12,9 @@ from duraspec.core import Accepted, Edge, Invariant, Latitude, Machine, Status, 
 from duraspec.outbox._record import TERMINAL
 from duraspec.outbox.store._commands import (
     Batch,
+    BeginBatch,
+    Claim,
+    ClaimBatch,
     Command,
     DeliverNext,
     Drain,
@@ -22,6 +25,7 @@ from duraspec.outbox.store._commands import (
     Operation,
     OperatorSkip,
     Reason,
+    SettleBatch,
 )
 from duraspec.outbox.store._operations import events_of
 from duraspec.outbox.store._replies import Effect
@@ -134,6 +138,8 @@ MACHINE: Machine[Store, Command] = Machine(
     edges=EDGES,
     operator_commands=tuple(map(_in_the_store, outbox.MACHINE.operator_commands)),
     timer_commands=(Maintain.type,),
+    skipping_commands=(Claim.type, ClaimBatch.type, Maintain.type),
+    piecewise_commands=(BeginBatch.type, SettleBatch.type, DeliverNext.type, Drain.type),
     inner_edges=_edges_of_records,
     invariants=INVARIANTS,
     limits={"items in a batch": MOST_IN_A_BATCH, "deliveries in a listing": MOST_LISTED},
