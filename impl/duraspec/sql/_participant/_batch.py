@@ -76,8 +76,9 @@ class Batch:
     def _deliver(self, envelope: CommandEnvelope, *, separately: bool = False) -> Handling:
         before = self._load(envelope)
         asked = participant.handler_call(before, self._producer, envelope)
-        with ExitStack() as undo:
-            answer = asked and self._ask(before, envelope, asked, undo if separately else None)
+        with ExitStack() as stack:
+            undo = stack if separately else None
+            answer = self._ask(before, envelope, asked, undo) if asked else None
             command = participant.Deliver(self._producer, envelope, answer)
             change = accepted(participant.step(before, command), subject_of(envelope))
         if change.state is not before:

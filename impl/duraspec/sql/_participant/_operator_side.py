@@ -13,6 +13,7 @@ from duraspec.sql._errors import StoreError
 from duraspec.sql._participant._results import GateRecord, InboxEntry
 from duraspec.sql._participant._rows import Rows
 from duraspec.sql._rows import RowMapping
+from duraspec.sql._statements import Row
 from duraspec.sql._store import Store
 from duraspec.sql._transaction import Transaction
 from duraspec.sql._values import milliseconds
@@ -55,7 +56,7 @@ class OperatorSide(Store):
         limit: int = 100,
     ) -> list[GateRecord]:
         """By saga and step, `after` a record's `key`. Those in doubt or halted need attention."""
-        filters = {
+        filters: Row = {
             "store": self.name,
             "saga_id": saga_id,
             "needs_attention": needs_attention or None,

@@ -5,8 +5,9 @@ from contextlib import nullcontext
 from typing import Any, Self, TypeAlias
 
 from duraspec import participant
-from duraspec.core import Json, Rejected
-from duraspec.outbox import Message, UnknownOutcomePolicy
+from duraspec.core import Json, Rejected, frozen
+from duraspec.outbox import Causation, Message, UnknownOutcomePolicy
+from duraspec.outbox._limits import is_id
 from duraspec.outbox.store._validation import MOST_IN_A_BATCH
 from duraspec.participant import CommandEnvelope, Descriptor, Reason, ResultEnvelope, Service, Trust
 from duraspec.participant._step import authorize
@@ -29,6 +30,24 @@ RESULT_KIND = "saga.result"
 
 Handlers: TypeAlias = Mapping[str, Handler]
 """By phase."""
+
+
+@frozen
+class _Reply:
+    destination: str
+    traceparents: Mapping[str, str | None]
+
+    def message(self, result: ResultEnvelope) -> Message:
+        trace = self.traceparents.get(result.command_id)
+        return Outbox.message(
+            self.destination,
+            RESULT_KIND,
+            codec(ResultEnvelope).encode(result),
+            external_idempotency_key=result.event_id,
+            unknown_outcome_policy=UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY,
+            # A sender's bad trace header is no reason to refuse its command.
+            causation=Causation(traceparent=trace) if is_id(trace) else None,
+        )
 
 
 class Participant(OperatorSide):
@@ -108,6 +127,7 @@ class Participant(OperatorSide):
         producer: str,
         connection: Caller | None = None,
         enqueue: bool = True,
+        traceparent: str | None = None,
         now: int | None = None,
     ) -> Handling:
         """Take one command. If this raises, nothing of the command stays in the transaction.
@@ -116,7 +136,8 @@ class Participant(OperatorSide):
         result is not sent, and you pass it on within the same transaction.
         """
         command = self._admitted(envelope, producer)
-        (outcome,) = self._deliver([command], producer, connection, enqueue, now)
+        reply = _Reply(producer, {command.command_id: traceparent}) if enqueue else None
+        (outcome,) = self._deliver([command], producer, connection, reply, now, separately=False)
         assert isinstance(outcome, Handling)
         return outcome
 
@@ -127,9 +148,13 @@ class Participant(OperatorSide):
         producer: str,
         connection: Caller | None = None,
         enqueue: bool = True,
+        traceparents: Mapping[str, str | None] | None = None,
         now: int | None = None,
     ) -> list[Handling | Exception]:
-        """Take up to 1,000 commands in one transaction. One that fails gives its exception."""
+        """Take up to 1,000 commands in one transaction. One that fails gives its exception.
+
+        `traceparents` are by command id.
+        """
         arrivals: list[CommandEnvelope | RejectedError] = []
         for envelope in envelopes:
             if len(arrivals) == MOST_IN_A_BATCH:
@@ -139,9 +164,8 @@ class Participant(OperatorSide):
             except RejectedError as refusal:
                 arrivals.append(refusal)
         commands = [each for each in arrivals if isinstance(each, CommandEnvelope)]
-        outcomes = iter(
-            self._deliver(commands, producer, connection, enqueue, now, separately=True)
-        )
+        reply = _Reply(producer, traceparents or {}) if enqueue else None
+        outcomes = iter(self._deliver(commands, producer, connection, reply, now, separately=True))
         return [each if isinstance(each, RejectedError) else next(outcomes) for each in arrivals]
 
     announce_async = asynchronous(announce)
@@ -172,15 +196,13 @@ class Participant(OperatorSide):
         commands: Sequence[CommandEnvelope],
         producer: str,
         caller: Caller | None,
-        enqueue: bool,
+        reply: _Reply | None,
         now: int | None,
         *,
-        separately: bool = False,
+        separately: bool,
     ) -> list[Handling | Exception]:
-        if caller is None and not enqueue:
-            raise StoreError(
-                "enqueue=False needs your connection, or a crash would lose the result"
-            )
+        if caller is None and reply is None:
+            raise StoreError("enqueue=False needs your connection, or a crash loses the result")
 
         def operation(transaction: Transaction) -> list[Handling | Exception]:
             holder: Any = transaction.connection if caller is None else caller
@@ -190,9 +212,9 @@ class Participant(OperatorSide):
             with nullcontext() if caller is None else savepoint(holder):
                 at = transaction.estimated_now(now)
                 outcomes = batch.run(commands, at, separately=separately)
-                if enqueue:
+                if reply:
                     results = (each.result for each in outcomes if isinstance(each, Handling))
-                    messages = [_message(producer, each) for each in results if each]
+                    messages = [reply.message(each) for each in results if each]
                     self.outbox.enqueue_batch(messages, connection=transaction.connection, now=at)
             return outcomes
 
@@ -201,16 +223,6 @@ class Participant(OperatorSide):
     def _handler_for(self, command: CommandEnvelope) -> Handler:
         route = command.workflow, command.definition_version, command.step
         return self._handlers[route][command.phase]
-
-
-def _message(destination: str, result: ResultEnvelope) -> Message:
-    return Outbox.message(
-        destination,
-        RESULT_KIND,
-        codec(ResultEnvelope).encode(result),
-        external_idempotency_key=result.event_id,
-        unknown_outcome_policy=UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY,
-    )
 
 
 def _require_the_right_handlers(descriptor: Descriptor, handlers: Handlers) -> None:
