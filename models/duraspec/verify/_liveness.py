@@ -5,8 +5,8 @@ connected set of pending nodes. That set is fair if each kind of step is taken i
 weak fairness, some node does not offer it; strong fairness, no node does.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import or_
@@ -39,22 +39,40 @@ def lassos(graph: Graph, claim: Claim) -> Iterator[tuple[int, list[Arc]]]:
 
 def _cyclic_part(graph: Graph, claim: Claim) -> "Network":
     """Most nodes lie on no cycle. Peeling them off first keeps large graphs out of networkx."""
-    successors: defaultdict[int, list[int]] = defaultdict(list)
-    entries: Counter[int] = Counter()
+    sources, targets = array("I"), array("I")
     for source, target, _ in graph.arcs(claim):
-        successors[source].append(target)
-        entries[target] += 1
-    free = [node for node in successors if not entries[node]]
-    while free:
-        for target in successors.pop(free.pop(), ()):
-            entries[target] -= 1
-            if not entries[target]:
-                free.append(target)
+        sources.append(source)
+        targets.append(target)
+    entries = _entries_after_peeling(len(graph.pending), sources, targets)
     network: Network = networkx.MultiDiGraph()
-    for source, target, facts in graph.arcs(claim) if successors else ():
-        if source in successors and target in successors:
-            network.add_edge(source, target, key=facts)
+    if any(entries):
+        exits = _entries_after_peeling(len(graph.pending), targets, sources)
+        for source, target, facts in graph.arcs(claim):
+            if entries[source] and exits[target]:
+                network.add_edge(source, target, key=facts)
     return network
+
+
+def _entries_after_peeling(
+    nodes: int, sources: Sequence[int], targets: Sequence[int]
+) -> "array[int]":
+    """Take away nodes that no arc enters, for as long as there are any."""
+    entries = array("I", [0]) * nodes
+    # The arcs from one node form a chain through `earlier`, which costs far less than lists.
+    latest, earlier = array("i", [-1]) * nodes, array("i")
+    for arc, (source, target) in enumerate(zip(sources, targets, strict=True)):
+        entries[target] += 1
+        earlier.append(latest[source])
+        latest[source] = arc
+    free = array("I", (node for node in range(nodes) if not entries[node]))
+    while free:
+        arc = latest[free.pop()]
+        while arc >= 0:
+            entries[targets[arc]] -= 1
+            if not entries[targets[arc]]:
+                free.append(targets[arc])
+            arc = earlier[arc]
+    return entries
 
 
 def _cycles(network: "Network") -> Iterator[set[int]]:

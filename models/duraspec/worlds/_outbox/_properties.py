@@ -1,12 +1,14 @@
 """What must hold of a delivery's history."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from dataclasses import fields
+from functools import cache
+from operator import attrgetter
+from typing import Any, TypeAlias
 
 from duraspec import outbox
-from duraspec.core import Json, Malformed
+from duraspec.core import Malformed
 from duraspec.outbox import Delivery, Leased, State, UnknownOutcomePolicy
-from duraspec.wire import codec
 from duraspec.worlds._outbox._data import CREDENTIAL
 from duraspec.worlds._outbox._history import History
 from duraspec.worlds._properties import Fairness, Liveness, Property, Step
@@ -101,11 +103,28 @@ def _terminal_stable(before: Delivery, step: OutboxStep, _after: Delivery) -> bo
 def _no_secret_leak(step: OutboxStep) -> bool:
     if not step.accepted or step.after is None:
         return True
-    shown: Json = codec(outbox.Receipt).encode(outbox.receipt(step.after))
-    events: Json = codec(tuple[outbox.Event, ...]).encode(step.effects)
-    text = f"{shown}{events}"  # a secret may also travel under another name
-    quoted = CREDENTIAL in text or (step.ghost.token is not None and step.ghost.token in text)
-    return not quoted and SECRETS.isdisjoint(shown) and all(map(NOT_IN_EVENTS.isdisjoint, events))
+    shown = [
+        (outbox.receipt(step.after), SECRETS),
+        *((each, NOT_IN_EVENTS) for each in step.effects),
+    ]
+    texts = []  # a secret may also travel under another name
+    for record, forbidden in shown:
+        names, values_of = _fields_of(type(record))
+        if not forbidden.isdisjoint(names):
+            return False
+        for value in values_of(record):
+            if isinstance(value, str):
+                texts.append(value)
+            elif not (value is None or isinstance(value, int)):
+                shown.append((value, SECRETS))
+    text = " ".join(texts)
+    return CREDENTIAL not in text and (step.ghost.token is None or step.ghost.token not in text)
+
+
+@cache
+def _fields_of(kind: Any) -> tuple[frozenset[str], Callable[[object], tuple[object, ...]]]:
+    names = [field.name for field in fields(kind)]
+    return frozenset(names), attrgetter(names[0], *names)  # with two names it gives a tuple
 
 
 PROPERTIES: tuple[OutboxProperty, ...] = (
