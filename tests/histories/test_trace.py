@@ -203,3 +203,10 @@ def test_the_command_prints_the_move_and_its_alternatives_as_text(tmp_path):
         "violated: 1 illegal move; 2 rows, 1 key, 0 unfinished",
     ]
     assert json.loads((tmp_path / "out.json").read_text())["illegal_count"] == 1
+
+
+@pytest.mark.parametrize("ends", [("", ""), ("[\n", "\n]")])
+def test_title_rows_may_stand_above_json_too(check, ends):
+    rows = "\n".join(json.dumps({"key": "a", "state": each}) for each in ("queued", "rejected"))
+    report = check("Export of 2 March\n------\n" + rows.join(ends))
+    assert [move.line for move in report.illegal] == [5 if ends[0] else 4]

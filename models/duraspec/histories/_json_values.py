@@ -13,11 +13,13 @@ from duraspec.wire._reading import MAX_LINE_CHARACTERS
 _CHUNK = 2**16
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _LOOKS_LIKE_JSON = re.compile(r"\s*(\{|\[\s*[\]{\[])")
+_TITLE_ROWS = re.compile(r'(?:[^{}\[\]\t\n]*\n){1,20}?(?= *(\[\s*)?\{\s*")')
 
 
 def is_json(path: Path) -> bool:
     with open_text(path) as text:
-        return bool(_LOOKS_LIKE_JSON.match(text.read(_CHUNK)))
+        start = text.read(_CHUNK)
+    return bool(_LOOKS_LIKE_JSON.match(start) or _TITLE_ROWS.match(start))
 
 
 def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Json]]]:
@@ -40,9 +42,11 @@ def json_objects(path: Path) -> Iterator[tuple[int, dict[str, Json]]]:
 class _Stream:
     def __init__(self, path: Path, text: TextIO) -> None:
         self._path, self._text = path, text
-        self._buffer = ""
+        self._buffer = text.read(_CHUNK)
         self._decode = json.JSONDecoder().raw_decode
         self.position, self.line = 0, 1
+        if titles := _TITLE_ROWS.match(self._buffer):
+            self.advance(titles.end())
 
     def advance(self, position: int) -> None:
         self.line += self._buffer.count("\n", self.position, position)
