@@ -1,0 +1,70 @@
+"""`duraspec conform`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from duraspec.cli import _targets as options
+from duraspec.cli._output import HtmlFolder, JsonFile
+
+
+def register(application: typer.Typer) -> None:
+    application.command()(conform)
+
+
+def conform(
+    machines: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MACHINE]...",
+            help="One of our names, module:attribute, or a TOML file. Default: all declared.",
+        ),
+    ] = None,
+    db: options.DatabaseUrl = None,
+    command: options.Command = None,
+    url: options.Url = None,
+    factory: options.Factory = None,
+    levels: options.Levels = None,
+    phases: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--phase", metavar="PHASE", help="Only fixtures, tour, random, restart or concurrent."
+        ),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Of the random histories.")] = 0,
+    commands: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="The length of each random phase.")
+    ] = None,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at a failure.")] = False,
+    timeout: options.Timeout = 30,
+    known_failures: options.KnownFile = None,
+    write_known_failures: options.NewKnownFile = None,
+    save: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where failures are written as vectors.")
+    ] = Path("duraspec-failures"),
+    json_file: JsonFile = None,
+    junit_file: options.JunitFile = None,
+    html: HtmlFolder = None,
+) -> None:
+    """Check an implementation against the specification. Default: the SQL reference on SQLite."""
+    from duraspec import conformance
+    from duraspec.conformance._judging import LEVELS
+    from duraspec.conformance._suite import PHASES
+    from duraspec.worlds import load_machine
+
+    named = [load_machine(each) for each in machines or ()]
+    with options.chosen_target(db, command, url, factory, timeout, named) as target:
+        report = conformance.conform(
+            target,
+            *machines or (),
+            levels=levels or LEVELS,
+            phases=phases or PHASES,
+            seed=seed,
+            commands=commands,
+            known_failures=known_failures,
+            fail_fast=fail_fast,
+            save=save,
+            on_progress=options.show_progress,
+        )
+    options.hand_over(report, json_file, junit_file, html, write_known_failures)

@@ -1,0 +1,121 @@
+"""The options and output that `conform` and `replay` share."""
+
+import pkgutil
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from duraspec.cli._output import write_file, write_result
+from duraspec.core import DuraspecError, Machine, printable
+
+if TYPE_CHECKING:
+    from duraspec.conformance import Report, Target
+
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option("--db", metavar="URL", help="The SQL reference, on scratch tables there."),
+]
+Command = Annotated[
+    str | None, typer.Option("--exec", metavar="COMMAND", help="An adapter on stdin and stdout.")
+]
+Url = Annotated[str | None, typer.Option("--url", metavar="URL", help="An adapter over HTTP.")]
+Factory = Annotated[
+    str | None, typer.Option("--python", metavar="MODULE:FACTORY", help="An adapter in Python.")
+]
+Timeout = Annotated[
+    float, typer.Option(min=0.001, max=86_400, metavar="SECONDS", help="For each reply.")
+]
+Levels = Annotated[
+    list[str] | None,
+    typer.Option("--level", metavar="LEVEL", help="Only this level. Default: all declared."),
+]
+JunitFile = Annotated[
+    Path | None, typer.Option("--junit", metavar="FILE", help="Write the result as JUnit XML.")
+]
+KnownFile = Annotated[
+    Path | None,
+    typer.Option("--known-failures", metavar="FILE", help="These must fail, and no others."),
+]
+NewKnownFile = Annotated[
+    Path | None,
+    typer.Option("--write-known-failures", metavar="FILE", help="List what failed in this run."),
+]
+
+
+@contextmanager
+def chosen_target(
+    db: str | None,
+    command: str | None,
+    url: str | None,
+    factory: str | None,
+    timeout: float,
+    machines: Sequence[Machine[Any, Any]] = (),
+) -> Iterator["Target"]:
+    """Without any option, the reference on a temporary SQLite file."""
+    from duraspec.conformance import ProcessTarget, PythonTarget, UrlTarget
+
+    if sum(each is not None for each in (db, command, url, factory)) > 1:
+        raise DuraspecError("give only one of --db, --exec, --url and --python")
+    leave_cleanly_on_signals()
+    if command is not None:
+        yield ProcessTarget(command, timeout=timeout)
+    elif url is not None:
+        yield UrlTarget(url, timeout=timeout)
+    elif factory is not None:
+        yield PythonTarget(load_factory(factory), timeout=timeout, arguments=("--python", factory))
+    else:
+        from duraspec.conformance._reference import reference_target
+
+        with reference_target(db, machines, timeout=timeout) as target:
+            yield target
+
+
+def load_factory(name: str) -> Any:
+    try:
+        factory = pkgutil.resolve_name(name)
+    except Exception as error:  # importing runs the user's code, which may raise anything
+        raise DuraspecError(f"cannot load {name}: {type(error).__name__}: {error}") from error
+    if not callable(factory):
+        raise DuraspecError(f"{name} should be a class or function that makes the adapter")
+    return factory
+
+
+def leave_cleanly_on_signals() -> None:
+    """So that adapters are ended and scratch tables dropped."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _frame: sys.exit(128 + number))
+
+
+def show_progress(line: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{printable(line)}", end="", file=sys.stderr, flush=True)
+
+
+def hand_over(
+    report: "Report",
+    json_file: Path | None,
+    junit_file: Path | None,
+    html_folder: Path | None,
+    known_file: Path | None,
+) -> NoReturn:
+    from duraspec.conformance._junit import junit_xml
+    from duraspec.conformance._known import known_failures_text
+    from duraspec.conformance._text import report_lines
+
+    show_progress("")
+    if report.failures or not report.broken:
+        print(*report_lines(report), sep="\n", flush=True)
+    if junit_file:
+        write_file(junit_file, junit_xml(report))
+    write_result(report.to_json(), json_file, html_folder)
+    if report.broken:
+        raise DuraspecError(report.broken)
+    if known_file:
+        names = (each.name for check in report.checks for each in check.failures)
+        write_file(known_file, known_failures_text(names))
+    raise typer.Exit(report.summary.exit_status)

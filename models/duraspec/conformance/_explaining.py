@@ -1,0 +1,173 @@
+"""Telling a finding as a story: its steps, the rule that it breaks, and a vector."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from duraspec.conformance._findings import Finding
+from duraspec.conformance._generation._calls import Query
+from duraspec.conformance._generation._moments import Moment
+from duraspec.conformance._outcome import Outcome
+from duraspec.conformance._report import Claim, Failure, Fault, ShownStep
+from duraspec.conformance._targets._target import excerpt
+from duraspec.core import Accepted, Json, Rejected
+from duraspec.wire import Call, Trace, TraceStep, machine_codec
+from duraspec.worlds import Step
+
+_MOST_NAMED = 3
+
+
+def outline_of(finding: Finding) -> Failure:
+    return Failure(
+        name=finding.name,
+        fault=_fault(finding),
+        rule=_rule(finding),
+        phase=finding.phase,
+        known=finding.known,
+        occurrences=finding.occurrences,
+        found_after=finding.found_after,
+    )
+
+
+def story_of(finding: Finding) -> Failure:
+    outcome, case = finding.outcome, finding.outcome.case
+    failure = outline_of(finding)
+    if isinstance(case, Call):
+        step = ShownStep(
+            case.input, case.expect, _bare(outcome.replies[-1]), differences=(*outcome.differences,)
+        )
+        return replace(failure, function=case.function, steps=(step,))
+    return replace(
+        failure,
+        steps=tuple(_steps(case, outcome, _moments(finding))),
+        properties=tuple(_properties(finding)),
+        race=outcome.race,
+    )
+
+
+def _moments(finding: Finding) -> list[Moment]:
+    question = finding.question
+    if question is None or isinstance(question, Query):
+        return []
+    return [leg.moment for leg in question[: len(finding.outcome.replies)]]
+
+
+def _taken(outcome: Outcome) -> Sequence[TraceStep]:
+    return outcome.case.steps[: len(outcome.replies)] if isinstance(outcome.case, Trace) else ()
+
+
+def _fault(finding: Finding) -> Fault:
+    if finding.property:
+        return Fault.PROPERTY
+    if finding.outcome.error is not None:
+        return Fault.ERROR
+    if finding.outcome.race:
+        return Fault.RACE
+    killed = any(step.restart or step.interrupt for step in _taken(finding.outcome))
+    return Fault.NOT_DURABLE if killed else Fault.WRONG_ANSWER
+
+
+def _rule(finding: Finding) -> str:
+    outcome = finding.outcome
+    match _fault(finding):
+        case Fault.PROPERTY:
+            return f"The machine itself {finding.property}"
+        case Fault.ERROR:
+            return f"The adapter answered with an error: {excerpt(outcome.error or '', 600)}"
+        case Fault.RACE:
+            return "No order of these concurrent commands explains their answers and the state."
+        case Fault.NOT_DURABLE if _taken(outcome)[-1].interrupt:
+            return "A command that is cut short must happen wholly or not at all."
+        case Fault.NOT_DURABLE:
+            return "What was acknowledged must survive a kill."
+    if outcome.disturbed_key is not None:
+        return f"Commands for other keys must leave key {outcome.disturbed_key!r} as it was."
+    return _wrong_answer(finding)
+
+
+def _wrong_answer(finding: Finding) -> str:
+    outcome, case, moments = finding.outcome, finding.outcome.case, _moments(finding)
+    if isinstance(case, Call):
+        subject, expect = case.function, case.expect
+    else:
+        step = _taken(outcome)[-1]
+        subject, expect = str(step.command.get("type")), step.expect
+    source, target = _statuses(moments[-1]) if moments else (None, None)
+    subject = f"In status {source}, {subject}" if source else f"Here {subject}"
+    reply = outcome.replies[-1]
+    did = "was accepted" if reply["ok"] else f"was refused as {reply.get('reason')}"
+    fields = _listed([each.path for each in outcome.differences])
+    if not expect["ok"]:
+        if not reply["ok"] and outcome.differences[0].path != "reason":
+            return f"{subject} is refused and must change nothing, but changed {fields}."
+        why = f" as {expect['reason']}" if expect.get("reason") else ""
+        return f"{subject} must be refused{why}, but {did}."
+    if not reply["ok"]:
+        return f"{subject} must be accepted, but {did}."
+    leads = f" leads to {target}, and" if target and target != source else ""
+    return f"{subject}{leads} must give another {fields}."
+
+
+def _listed(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
+
+
+def _statuses(moment: Moment) -> tuple[str | None, str | None]:
+    """Those of the record that moved, if the state holds many."""
+    if moment.edges:
+        return moment.edges[-1].source, moment.edges[-1].target
+    return moment.parent.status, moment.status
+
+
+def _steps(trace: Trace, outcome: Outcome, moments: Sequence[Moment]) -> Iterator[ShownStep]:
+    states = {step.key: trace.given for step in trace.steps}
+    for index, (step, reply) in enumerate(zip(trace.steps, outcome.replies, strict=False)):
+        before = states[step.key]
+        if reply.get("ok") or "state" in reply:
+            states[step.key] = reply.get("state")
+        source, target = _statuses(moments[index]) if moments else (None, None)
+        yield ShownStep(
+            command=step.command,
+            expected=step.expect,
+            actual=_bare(reply),
+            key=step.key,
+            source=source,
+            target=target,
+            before=before,
+            after=states[step.key],
+            differences=(*outcome.differences,) if index == len(outcome.replies) - 1 else (),
+            killed="during" if step.interrupt else "after" if step.restart else None,
+        )
+
+
+def _bare(reply: Json) -> Json:
+    return {name: value for name, value in reply.items() if name != "id"}
+
+
+def _properties(finding: Finding) -> list[Claim]:
+    """Those that the target's own step breaks, and the specification's does not."""
+    moments = _moments(finding)
+    if not moments or _fault(finding) is not Fault.WRONG_ANSWER or finding.outcome.disturbed_key:
+        return []
+    moment, claims = moments[-1], []
+    with suppress(Exception):  # What the target gave may not even be a state.
+        step = _as_step(moment, finding.outcome.replies[-1])
+        own = moment.world.broken(moment.step)
+        claims = [each for each in moment.world.broken(step) if each not in own]
+    return [Claim(each.name, each.statement) for each in claims]
+
+
+def _as_step(moment: Moment, reply: Json) -> Step[Any, Any, Any]:
+    world, right = moment.world, moment.step
+    wire = machine_codec(world.machine)
+    result: Accepted[Any, Any] | Rejected[Any]
+    if reply["ok"]:
+        after = wire.state.decode(reply["state"])
+        result = Accepted(after, wire.effects.decode(reply.get("effects") or []))
+    else:
+        reasons = {reason.value: reason for reason in world.machine.reasons}
+        after, result = right.before, Rejected(reasons[reply["reason"]])
+    ghost = world.remember(right.ghost_before, right.before, right.command, result)
+    return Step(right.before, right.ghost_before, right.command, result, after, ghost)

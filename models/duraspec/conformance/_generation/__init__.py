@@ -1,0 +1,1 @@
+"""Questions for a target, made from a world and answered by the specification."""

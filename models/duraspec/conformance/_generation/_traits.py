@@ -1,0 +1,60 @@
+"""Traits: a coarse description of any value, by which a search tells the new from the known."""
+
+import dataclasses
+from collections.abc import Hashable
+from enum import Enum
+from functools import cache
+
+from duraspec.core import MAX_SAFE_INTEGER, Data
+
+Traits = set[tuple[str, Hashable]]
+_COUNTED_UP_TO = 3
+_LONG_TEXT = 100
+
+
+def traits(value: object, *, texts: bool = False) -> Traits:
+    """Classes, flags, small counts and what is absent; with `texts`, also the kinds of data."""
+    found: Traits = set()
+    _collect(value, "", found, texts)
+    return found
+
+
+def _collect(value: object, path: str, found: Traits, texts: bool) -> None:
+    if value is None or isinstance(value, bool | Enum):
+        found.add((path, str(value)))
+    elif isinstance(value, int):
+        found.add((path, _kind_of_number(value)))
+    elif isinstance(value, str):
+        found.add((path, _kind_of_text(value) if texts else "text"))
+    elif isinstance(value, Data):
+        found.add((path, value.text[:12] if texts else "data"))
+    elif isinstance(value, tuple | list | frozenset):
+        found.add((path, min(len(value), _COUNTED_UP_TO)))
+        for each in value:
+            _collect(each, path, found, texts)
+    elif isinstance(value, dict):
+        for name, each in value.items():
+            _collect(each, f"{path}.{name}", found, texts)
+    else:
+        found.add((path, type(value).__name__))
+        for name, inner in _fields(type(value), path):
+            _collect(getattr(value, name), inner, found, texts)
+
+
+@cache
+def _fields(cls: type, path: str) -> list[tuple[str, str]]:
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    return [(field.name, f"{path}.{field.name}") for field in fields]
+
+
+def _kind_of_number(number: int) -> Hashable:
+    if number < 0:
+        return "negative"
+    if number <= _COUNTED_UP_TO:
+        return number
+    return "many" if number < 2**31 else "huge" if number < MAX_SAFE_INTEGER else "greatest"
+
+
+def _kind_of_text(text: str) -> Hashable:
+    odd = not text.isprintable() or text != text.strip()
+    return not text, text.isascii(), odd, len(text) > _LONG_TEXT

@@ -1,0 +1,105 @@
+"""The SQL reference as a target.
+
+Each other module here is named after a machine, and has a class `Binding(database)` that maps the
+machine's commands onto the public API of its store.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+from duraspec.conformance._features import CONCURRENT, EXACT_NUMBERS, RESTART
+from duraspec.conformance._specification import Specification
+from duraspec.conformance._targets._python import PythonTarget
+from duraspec.conformance._targets._target import DEFAULT_TIMEOUT_SECONDS, Target, without_password
+from duraspec.core import Json, Machine, Rejected
+from duraspec.sql import ScratchDatabase
+from duraspec.wire import MACHINE_NAMES, MachineCodec, machine_codec, machine_named
+
+_MODULES = {module.name for module in pkgutil.iter_modules(__path__)}
+STORED = tuple(name for name in MACHINE_NAMES if name in _MODULES)
+_NO_STORE = "it has no SQL store of its own, so the specification is checked against its properties"
+
+
+class Reference(Specification):
+    """The stores at level `store`. A given machine that has none is answered at `transition`."""
+
+    name = "duraspec reference"
+
+    def __init__(
+        self, database: ScratchDatabase, machines: Sequence[Machine[Any, Any]] = (), *, shared: bool
+    ) -> None:
+        """`shared` says that other processes can reach the same tables."""
+        ours = [each.name for each in machines if each.name in STORED and _is_ours(each)]
+        super().__init__(*(each for each in machines if each.name not in ours))
+        self.machines = {name: {**self.machines[name], "note": _NO_STORE} for name in self._given}
+        self.version = f"{version('duraspec')} on {database.engine.dialect.name}"
+        self._database = database
+        self._bindings: dict[str, Any] = {}
+        features = {EXACT_NUMBERS, *((RESTART, CONCURRENT) if shared else ())}
+        for name in ours if machines else STORED:
+            declared = sorted(features.union(self._binding(name).features))
+            self.machines[name] = {"levels": ["store"], "features": declared}
+
+    def reset(self) -> None:
+        self._database.empty()
+        self._bindings.clear()
+
+    def apply(self, machine: str, key: str, command: Json) -> Json:
+        binding, wire = self._binding(machine), _wire(machine)
+        result = binding.apply(key, wire.decode_command(command))
+        if isinstance(result, Rejected):
+            return wire.encode_result(result)
+        return {"ok": True, "effects": wire.effects.encode(result)}
+
+    def read(self, machine: str, key: str) -> Json:
+        state = self._binding(machine).read(key)
+        return _wire(machine).state.encode(state)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _binding(self, machine: str) -> Any:
+        if machine not in STORED:
+            raise NotImplementedError
+        if machine not in self._bindings:
+            module = importlib.import_module(f"{__name__}.{machine}")
+            self._bindings[machine] = module.Binding(self._database)
+        return self._bindings[machine]
+
+
+def _is_ours(machine: Machine[Any, Any]) -> bool:
+    return machine is machine_named(machine.name)
+
+
+def _wire(machine: str) -> MachineCodec[Any, Any]:
+    return machine_codec(machine_named(machine))
+
+
+def is_in_memory(database: ScratchDatabase) -> bool:
+    url = database.engine.url
+    return url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:")
+
+
+@contextmanager
+def reference_target(
+    url: str | None = None,
+    machines: Sequence[Machine[Any, Any]] = (),
+    *,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+) -> Iterator[Target]:
+    """The reference on scratch tables, dropped afterwards. Without a URL, in a temporary file."""
+    with ScratchDatabase(url) as scratch:
+        shared = not is_in_memory(scratch)
+
+        def adapter() -> Reference:
+            database = ScratchDatabase(scratch.url, join=scratch.prefix) if shared else scratch
+            return Reference(database, machines, shared=shared)
+
+        if shared:
+            scratch.engine.dispose()  # No connection may be carried into a fork.
+        arguments = ("--db", without_password(url or "sqlite:///duraspec-scratch.db"))
+        yield PythonTarget(adapter, timeout=timeout, arguments=arguments)

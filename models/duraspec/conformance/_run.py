@@ -1,0 +1,101 @@
+"""What `conform` and `replay` share: one run's checks, gathered into a report."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from duraspec.conformance._known import KnownFailures
+from duraspec.conformance._report import BROKEN_EXIT_STATUS, Check, Counts, Report, Summary
+from duraspec.conformance._session import Session
+from duraspec.conformance._targets._target import AdapterError, Target
+from duraspec.core import Verdict
+
+Progress = Callable[[str], object]
+
+
+class Run:
+    def __init__(self, target: Target, known_failures: Path | str | None) -> None:
+        self.target = target
+        self.known = KnownFailures.read(None if known_failures is None else Path(known_failures))
+        self.checks: list[Check] = []
+        self.not_checked: list[str] = []
+        self.left_out: list[str] = []
+        """How the names begin of all that did not run in full. Their known failures stand."""
+        self.is_partial = False
+        """Something that was asked for by name could not be checked."""
+        self._implementation = ""
+        self._broken: str | None = None
+        self._began = time.monotonic()
+
+    @contextmanager
+    def surviving_the_adapter(self) -> Iterator[None]:
+        """An adapter that breaks ends the run, and what was found until then is kept."""
+        try:
+            yield
+        except AdapterError as error:
+            self._broken = str(error)
+
+    def open(self) -> Session:
+        session = Session(self.target)
+        self._implementation = f"{session.hello.name} {session.hello.version}".strip()
+        return session
+
+    def replay_command(self, *arguments: str) -> str:
+        return shlex.join(["duraspec", "replay", *arguments, *self.target.arguments])
+
+    def report(self, seed: int | None) -> Report:
+        stale = [] if self._broken else self.known.stale(self.left_out)
+        cases = Counts.total(check.cases for check in self.checks)
+        verdict = self._verdict(stale)
+        broke = self._broken or (cases.errors and verdict is not Verdict.VIOLATED)
+        commands = sum(phase.commands for check in self.checks for phase in check.phases)
+        summary = Summary(
+            verdict=verdict,
+            exit_status=BROKEN_EXIT_STATUS if broke else verdict.exit_status,
+            cases=cases,
+            commands=commands,
+            seconds=round(time.monotonic() - self._began, 3),
+            line="",
+        )
+        return Report(
+            generator=f"duraspec {version('duraspec')}",
+            implementation=self._implementation,
+            seed=seed,
+            checks=tuple(self.checks),
+            not_checked=tuple(self.not_checked),
+            stale_patterns=tuple(stale),
+            broken=self._broken,
+            summary=replace(summary, line=_line(summary, len(stale), seed)),
+        )
+
+    def _verdict(self, stale: Iterable[str]) -> Verdict:
+        verdicts = {check.verdict for check in self.checks}
+        if stale or Verdict.VIOLATED in verdicts:
+            return Verdict.VIOLATED
+        held = verdicts == {Verdict.HELD} and not self._broken and not self.is_partial
+        return Verdict.HELD if held else Verdict.INCONCLUSIVE
+
+
+def counted(cases: Counts) -> str:
+    parts = (
+        (cases.failed, "failed"),
+        (cases.errors, "ended in an error"),
+        (cases.known, "failed as known"),
+        (cases.unsupported, "unsupported"),
+        (cases.not_asked, "not asked"),
+    )
+    passed = f"{cases.passed:,} {'case' if cases.passed == 1 else 'cases'} passed"
+    return ", ".join([passed, *(f"{number:,} {word}" for number, word in parts if number)])
+
+
+def _line(summary: Summary, stale: int, seed: int | None) -> str:
+    word = "broken" if summary.exit_status == BROKEN_EXIT_STATUS else summary.verdict.value
+    line = f"{word}: {counted(summary.cases)}"
+    if stale:
+        line += f", {stale} known {'failure' if stale == 1 else 'failures'} not seen"
+    line += f"; {summary.commands:,} commands in {summary.seconds:.1f} s"
+    return line if seed is None else f"{line}, seed {seed}"

@@ -1,0 +1,146 @@
+"""A report as lines for a terminal: a line for each check, the failures, and the summary."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from duraspec.conformance._report import Check, Failure, Race, Reach, Report, ShownStep
+from duraspec.conformance._run import counted
+from duraspec.conformance._targets._target import excerpt
+from duraspec.core import Json, printable
+from duraspec.wire import Difference
+
+_MOST_LISTED = 8
+_LONGEST_VALUE = 70
+_KILLS = {
+    "after": "the adapter is killed after its answer, and started again",
+    "during": "the adapter is killed during this command, and started again",
+}
+
+
+def report_lines(report: Report) -> list[str]:
+    return [printable(part) for line in _report(report) for part in line.split("\n")]
+
+
+def failure_lines(failure: Failure) -> list[str]:
+    return [printable(line) for line in _failure(failure)]
+
+
+def _report(report: Report) -> Iterator[str]:
+    for check in report.checks:
+        yield from map(printable, _check(check))
+    for check in report.checks:
+        yield from _failures(check)
+    yield from (printable(f"not checked: {each}") for each in report.not_checked)
+    for pattern in report.stale_patterns:
+        yield f"listed as a known failure, but nothing failed under that name: {pattern}"
+    yield report.summary.line
+
+
+def _check(check: Check) -> Iterator[str]:
+    kinds = [(kind, *check.reached(kind)) for kind in ("edges", "reasons", "functions")]
+    reached = ", ".join(f"{got}/{total} {kind}" for kind, got, total in kinds if total)
+    heading = f"{check.machine} at level {check.level}: {check.verdict.value}"
+    yield "; ".join(filter(None, (heading, counted(check.cases), reached)))
+    if check.coverage:
+        ran = [f"{each.name} {each.commands:,}" for each in check.phases if not each.not_run]
+        skipped = [f"{each.name} ({each.not_run})" for each in check.phases if each.not_run]
+        not_run = f"; not run: {', '.join(skipped)}" if skipped else ""
+        yield f"  commands: {', '.join(ran)}{not_run}"
+    if check.note:
+        yield f"  note: {check.note}"
+    if check.unsupported:
+        yield f"  unsupported: {_some(check.unsupported)}"
+    missed = [each.name for each in check.coverage if each.reach is Reach.MISSED]
+    if missed and not check.failures:
+        yield f"  not reached: {_some(missed)}"
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
+    return ", ".join(listed[:_MOST_LISTED]) + more
+
+
+def _failures(check: Check) -> Iterator[str]:
+    new = [each for each in check.failures if not each.known]
+    for failure in (each for each in new if each.vector):
+        yield ""
+        yield from failure_lines(failure)
+    if others := [each.name for each in new if not each.vector]:
+        yield "\nAlso failed:"
+        yield from (printable(f"  {name}") for name in others[:_MOST_LISTED])
+        if len(others) > _MOST_LISTED:
+            yield f"  and {len(others) - _MOST_LISTED} more, which --json lists"
+    if new:
+        yield ""
+
+
+def _failure(failure: Failure) -> Iterator[str]:
+    yield f"FAILED {failure.name}"
+    yield from (f"  {line}" for line in failure.rule.split("\n"))
+    yield from (f"  Breaks {each.name}: {each.statement}" for each in failure.properties)
+    steps = failure.steps
+    if steps and steps[0].before is not None:
+        yield f"    given {excerpt(_spelled(steps[0].before), 400)}"
+    keyed = len({step.key for step in steps}) > 1
+    for number, step in enumerate(steps, 1):
+        if failure.function:
+            yield f"    {failure.function} {_members(step.command, 400)}"
+        else:
+            key = f"[{step.key}] " if keyed else ""
+            yield f"    {number}. {key}{_command(step.command)} -> {_result(step)}"
+        if step.killed:
+            yield f"       {_KILLS[step.killed]}"
+        yield from _differences(step.differences)
+    if failure.race:
+        yield from _race(failure.race)
+    if failure.replay:
+        yield f"  Replay: {failure.replay}"
+
+
+def _result(step: ShownStep) -> str:
+    if "ok" not in step.actual:
+        return "no answer"
+    if not step.actual["ok"]:
+        return _verdict(step.actual)
+    return "accepted" if step.differences or not step.target else step.target
+
+
+def _verdict(reply: Json) -> str:
+    if reply is None:
+        return "outcome unknown"
+    return "accepted" if reply["ok"] else f"refused: {reply.get('reason')}"
+
+
+def _differences(differences: tuple[Difference, ...]) -> Iterator[str]:
+    yield from (f"       {each}" for each in differences[:_MOST_LISTED])
+    if len(differences) > _MOST_LISTED:
+        yield f"       and {len(differences) - _MOST_LISTED} more"
+
+
+def _race(race: Race) -> Iterator[str]:
+    yield "    then, at once:"
+    for each in race.operations:
+        times = f"{each.called_ms:.1f} to {each.returned_ms:.1f} ms"
+        yield f"       process {each.process}, {times}: {_command(each.command)} -> {_verdict(each.reply)}"
+    order = ", ".join(f"process {race.operations[index].process}" for index in race.longest_order)
+    if race.stuck is None:
+        yield f"    The answers fit the order {order}, but the state read afterwards does not:"
+    else:
+        position = f"follow {order}" if order else "come first"
+        yield f"    At best, process {race.operations[race.stuck].process} cannot {position}:"
+    yield from _differences(race.differences)
+
+
+def _command(command: Json) -> str:
+    members = {name: value for name, value in command.items() if name != "type"}
+    return f"{command.get('type')} {_members(members, _LONGEST_VALUE)}".rstrip()
+
+
+def _members(document: Json, longest: int) -> str:
+    shown = ((name, value) for name, value in document.items() if value is not None)
+    return " ".join(f"{name}={excerpt(_spelled(value), longest)}" for name, value in shown)
+
+
+def _spelled(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
