@@ -31,7 +31,7 @@ def attribute_names(profile: Profile) -> tuple[str, ...]:
 
 
 def validate_event(event: Data, profile: Profile = LEDGENCE) -> Verdict:
-    found = _examine(event, profile)
+    found = announced(event, profile)
     return Rejected(found) if isinstance(found, Reason) else True
 
 
@@ -39,19 +39,19 @@ def decode_event(text: str, profile: Profile = LEDGENCE) -> Data | Refusal:
     event = decode_json(text, max_bytes=EVENT_BYTES)
     if isinstance(event, Rejected):
         return event
-    found = _examine(event, profile)
+    found = announced(event, profile)
     return Rejected(found) if isinstance(found, Reason) else event
 
 
 def event_fault(event: Data | None, request: SubscribeRequest, profile: Profile) -> Reason | None:
     """Why this is not the event that the subscriber asked for."""
-    found = Reason.INVALID_EVENT if event is None else _examine(event, profile)
+    found = Reason.INVALID_EVENT if event is None else announced(event, profile)
     if isinstance(found, Reason):
         return Reason.INVALID_EVENT
     return None if found == (request.scope, request.target) else Reason.EVENT_MISMATCH
 
 
-def _examine(event: Data, profile: Profile) -> tuple[Scope, Target] | Reason:
+def announced(event: Data, profile: Profile) -> tuple[Scope, Target] | Reason:
     """Whose end the event announces, or its first fault."""
     return Reason.TOO_LARGE if event.size > EVENT_BYTES else _examine_small(event, profile)
 

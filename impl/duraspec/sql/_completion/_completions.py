@@ -163,6 +163,8 @@ class Completions(Store):
         now: int | None = None,
     ) -> list[CompletionLease]:
         """Lease up to `limit` due subscriptions for 30 s, or one for each of `lease_tokens`."""
+        if not isinstance(destination, Destination):
+            raise StoreError("destination should be the Destination that `configure` returned")
         if lease_tokens is None:
             count = limit if is_integer(limit, 1, MAX_BATCH) else 0
             lease_tokens = [new_token("lease_") for _ in range(count)]
@@ -231,7 +233,7 @@ class Completions(Store):
         after: str | None = None,
         limit: int = 100,
     ) -> list[SubscriptionStatus]:
-        """A page in order of id, of every scope unless one is named. `after` is the last id seen."""
+        """A page in order of id, of every scope unless one is named, `after` the last id seen."""
         if state is not None and state not in tuple(State):
             raise StoreError(f"state should be one of {', '.join(State)}, not {state!r}")
         filters = {

@@ -16,9 +16,9 @@ from duraspec.completion import (
     State,
     Subscription,
     Target,
-    validate_event,
 )
 from duraspec.completion._decisions import due_at
+from duraspec.completion._event_check import announced
 from duraspec.completion._status import status_fault
 from duraspec.completion._text import is_plain, is_time
 from duraspec.completion.store import Tracked
@@ -73,8 +73,8 @@ class Tables:
         if tracked.event is None:
             sound = profile is not None and tracked.terminal_at is None
         else:
-            valid = profile is not None and validate_event(tracked.event, profile) is True
-            sound = valid and is_time(tracked.terminal_at)
+            own = profile and announced(tracked.event, profile) == (tracked.scope, tracked.target)
+            sound = bool(own) and is_time(tracked.terminal_at)
         if not sound:
             raise corrupt(self.targets.table, row, "its event, profile or end is invalid")
         return tracked

@@ -84,11 +84,11 @@ class Work:
 
     def _subscribe(self, command: store.Subscribe) -> rules.Ruling:
         request = command.command
-        tracked, profile = self._lock_target(request.scope, request.target)
-        # In the caller's transaction, which may keep a snapshot, only a locking read is fresh.
-        rows = self._siblings(request.scope, request.target, lock=not self._transaction.ours)
+        tracked, profile, rows = self._lock_target(request.scope, request.target)
         by_key = {row["idempotency_key"]: row for row in rows}
         same_key = by_key.get(request.idempotency_key)
+        if same_key is not None and self._transaction.reads_may_be_stale:
+            same_key = next(iter(self._lock_by_id([same_key["subscription_id"]])), None)
         ruling = rules.subscribe(
             self._timed(command),
             tracked,
@@ -114,10 +114,10 @@ class Work:
         return self._wake(ruling)
 
     def _end(self, command: store.End) -> rules.Ruling:
-        scope, target = command.execution.scope, command.execution.target
-        tracked, profile = self._lock_target(scope, target)
-        rows = self._siblings(scope, target, lock=True)
-        waiting = self._tables.sound_subscriptions(row for row in rows if row["state"] == "waiting")
+        execution = command.execution
+        tracked, profile, rows = self._lock_target(execution.scope, execution.target)
+        ids = [row["subscription_id"] for row in rows if row["state"] == State.WAITING]
+        waiting = self._tables.sound_subscriptions(self._lock_by_id(ids))
         ruling = rules.end(self._timed(command), tracked, waiting, profile)
         if not isinstance(ruling, Rejected):
             self._write_target(ruling.target, profile)
@@ -129,15 +129,13 @@ class Work:
         return self._update(rules.lease(command, binding, due))
 
     def _retire(self, command: store.Retire) -> rules.Ruling:
-        tracked, profile = self._lock_target(command.scope, command.target)
-        rows = self._siblings(command.scope, command.target, lock=False)
+        tracked, profile, rows = self._lock_target(command.scope, command.target)
         ids = [row["subscription_id"] for row in rows]
         siblings = [self._tables.subscription(row) for row in self._lock_by_id(ids)]
         ruling = rules.retire(self._timed(command), tracked, siblings)
         if not isinstance(ruling, Rejected):
             self._write_target(ruling.target, profile)
-            name = self._tables.of_target(command.scope, command.target)
-            self._transaction.execute(self._subscriptions.delete().filter_by(**name))
+            self._transaction.delete(self._subscriptions, list(map(self._key, ids)))
         return ruling
 
     def _timed(self, command: Timed) -> Timed:
@@ -148,31 +146,39 @@ class Work:
         row = self._transaction.find(mapping.table, {**key, "destination": alias})
         return None if row is None else mapping.record(row).binding
 
-    def _lock_target(self, scope: Scope, target: Target) -> tuple[store.Tracked | None, Profile]:
+    def _lock_target(
+        self, scope: Scope, target: Target
+    ) -> tuple[store.Tracked | None, Profile, list[Row]]:
+        """The target, its profile, and the rows of all its subscriptions, which are not locked."""
         name = self._tables.of_target(scope, target)
         row = self._transaction.find(self._targets, name, lock=True)
         if row is None:
-            return None, self._tables.profile
-        return self._tables.tracked(row), self._tables.profile_of(row) or self._tables.profile
+            return None, self._tables.profile, []
+        query = select(self._subscriptions).filter_by(**name)
+        siblings = self._transaction.rows(query)
+        # A snapshot may miss some. A locking read would not, but it locks a gap in the index, and
+        # so stops subscriptions to other targets. The count says when it cannot be avoided.
+        if self._transaction.reads_may_be_stale and len(siblings) != row["subscribed"]:
+            siblings = self._transaction.rows(query.with_for_update())
+        profile = self._tables.profile_of(row) or self._tables.profile
+        return self._tables.tracked(row), profile, siblings
 
-    def _siblings(self, scope: Scope, target: Target, *, lock: bool) -> list[Row]:
-        query = select(self._subscriptions).filter_by(**self._tables.of_target(scope, target))
-        return self._transaction.rows(query.with_for_update() if lock else query)
+    def _key(self, subscription_id: str) -> Row:
+        return {"store": self._tables.name, "subscription_id": subscription_id}
 
     def _subscription(self, subscription_id: str, *, lock: bool) -> Subscription | None:
-        key = {"store": self._tables.name, "subscription_id": subscription_id}
-        row = self._transaction.find(self._subscriptions, key, lock=lock)
+        row = self._transaction.find(self._subscriptions, self._key(subscription_id), lock=lock)
         return None if row is None else self._tables.subscription(row)
 
     def _lock_by_id(self, ids: Sequence[str]) -> list[Row]:
-        column = self._subscriptions.c.subscription_id
-        query = (
-            select(self._subscriptions).filter_by(store=self._tables.name).where(column.in_(ids))
-        )
-        return self._transaction.rows(query.order_by(column).with_for_update()) if ids else []
+        """One by one: given a list, MariaDB may scan a small table and wait for unrelated rows."""
+        keys = map(self._key, sorted(ids))
+        found = (self._transaction.find(self._subscriptions, key, lock=True) for key in keys)
+        return [row for row in found if row is not None]
 
     def _lock_due(self, command: store.LeaseBatch) -> list[Subscription]:
         """Reads on past corrupt rows, which would otherwise head every batch."""
+        self._transaction.follow_indexes()
         columns, query = self._subscriptions.c, self._due(command)
         found: list[Subscription] = []
         page = query
