@@ -10,8 +10,9 @@ WORLD = WideWorld()
 def explorations(deep: bool) -> list[StoreWorld]:
     return [
         Deliveries(subscriptions=1, most_leases=32 if deep else 16),
-        Deliveries(subscriptions=2, most_leases=16 if deep else 2),
-        Admissions(targets=3 if deep else 2),
+        Deliveries(subscriptions=2, most_leases=16 if deep else 3),
+        Admissions("tenant", "kind") if deep else Admissions("tenant"),
+        Admissions("id", "namespace") if deep else Admissions("id"),
         FullTarget(),
         *([Deliveries(subscriptions=3, most_leases=3)] if deep else []),
     ]

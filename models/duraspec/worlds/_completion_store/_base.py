@@ -10,7 +10,8 @@ from duraspec.completion._limits import RETENTION_MS
 from duraspec.completion.store import Store, Tracked
 from duraspec.core import Accepted, Rejected
 from duraspec.worlds._completion import _data as data
-from duraspec.worlds._completion_store._properties import GOALS, PROPERTIES, History, rows_of
+from duraspec.worlds._completion_store._goals import GOALS
+from duraspec.worlds._completion_store._properties import PROPERTIES, History, rows_of
 from duraspec.worlds._world import World
 
 HOOK = Destination(data.SCOPE, "hook", "binding")

@@ -83,16 +83,16 @@ class Deliveries(StoreWorld):
 class Admissions(StoreWorld):
     """Targets whose names nearly coincide, sharing one idempotency key and two aliases."""
 
-    def __init__(self, targets: int) -> None:
-        other_id, _, other_tenant, _ = data.neighbours(data.SCOPE, data.TASK)
-        others = (other_tenant, other_id)[: targets - 1]
-        self._targets = [_TARGET, *(Tracked(*each) for each in others)]
+    def __init__(self, *differences: str) -> None:
+        parts = ("id", "kind", "tenant", "namespace")
+        others = dict(zip(parts, data.neighbours(data.SCOPE, data.TASK), strict=True))
+        self._targets = [_TARGET, *(Tracked(*others[each]) for each in differences)]
+        scopes = dict.fromkeys(each.scope for each in self._targets)
         self._destinations = (
-            HOOK,
-            replace(HOOK, scope=other_tenant[0]),
+            *(replace(HOOK, scope=each) for each in scopes),
             replace(HOOK, destination="HOOK"),
         )
-        self.bounds = f"{targets} targets in 2 scopes, 3 destinations, one key, no leases"
+        self.bounds = f"targets that differ in {' or '.join(differences)}, one key, no leases"
 
     def commands(self, state: Store | None, ghost: History, pick: Pick) -> Iterator[store.Command]:
         now = ghost.now

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from duraspec.completion import Deliver, Reason, State, Subscription, store
+from duraspec.completion import Deliver, State, Subscription, store
 from duraspec.completion.store import Store, Tracked
-from duraspec.core import Rejected, frozen
+from duraspec.core import frozen
 from duraspec.worlds._completion._data import deadline
 from duraspec.worlds._completion._properties import ACTIVE
 from duraspec.worlds._properties import Fairness, Liveness, Property, Step
@@ -43,7 +43,7 @@ def _of_changes(
     return Property(name, statement, holds, accepted_only=True)
 
 
-def _touched(before: Store | None, after: Store | None) -> list[Subscription]:
+def touched(before: Store | None, after: Store | None) -> list[Subscription]:
     """The rows that were changed or removed, as they were."""
     if before is None or after is None:
         return []
@@ -108,7 +108,7 @@ def _longest_due_first(before: Store, step: StoreStep, after: Store) -> bool:
         and due <= command.now
     )
     first = {name.decode() for _, name in line[: len(command.lease_tokens)]}
-    return first == {each.subscription_id for each in _touched(before, after)}
+    return first == {each.subscription_id for each in touched(before, after)}
 
 
 def _stale_settle_inert(before: Store, step: StoreStep, after: Store) -> bool:
@@ -118,7 +118,7 @@ def _stale_settle_inert(before: Store, step: StoreStep, after: Store) -> bool:
     reports = {
         (each.subscription_id, each.generation, each.lease_token) for each in command.results
     }
-    return _touched(before, after) == [
+    return touched(before, after) == [
         each
         for each in before.subscriptions
         if (each.subscription_id, each.generation, each.lease_token) in reports
@@ -156,37 +156,6 @@ PROPERTIES: tuple[StoreProperty, ...] = (
     ),
 )
 
-
-def _several(kind: type) -> Callable[[StoreStep], bool]:
-    return lambda step: (
-        isinstance(step.command, kind) and len(_touched(step.before, step.after)) > 1
-    )
-
-
-def _is_partly_stale(step: StoreStep) -> bool:
-    command = step.command
-    return isinstance(command, store.SettleBatch) and 0 < len(step.effects) < len(command.results)
-
-
-def _is_full(step: StoreStep) -> bool:
-    return step.result == Rejected(Reason.TOO_MANY_SUBSCRIPTIONS)
-
-
-def _is_replay_when_full(step: StoreStep) -> bool:
-    held = step.before
-    if held is None or not step.accepted or not isinstance(step.command, store.Subscribe):
-        return False
-    request = step.command.command
-    return len(rows_of(held, Tracked(request.scope, request.target))) == 16
-
-
-GOALS: tuple[StoreProperty, ...] = (
-    Property("end_activates_several", "One end activates several.", _several(store.End)),
-    Property("lease_takes_several", "One batch leases several.", _several(store.LeaseBatch)),
-    Property("batch_partly_stale", "A batch skips one result and keeps another.", _is_partly_stale),
-    Property("target_full", "A seventeenth subscription is refused.", _is_full),
-    Property("replay_when_full", "A full target answers a repeated request.", _is_replay_when_full),
-)
 
 FALSE_CLAIMS: tuple[StoreProperty, ...] = (
     _of_changes(

@@ -42,6 +42,11 @@ class WideWorld(StoreWorld):
         yield max((len(rows_of(held, each)) for each in held.targets), default=0)
         for row in held.subscriptions:
             yield row.state, min(row.total_attempts, MAX_ATTEMPTS + 1)
+        served = {each.scope for each in held.destinations}
+        usable = [each for each in held.targets if each.scope in served]
+        scopes = {each.scope for each in held.targets}
+        yield len(scopes), len(usable), min(len(held.subscriptions), 2)
+        yield frozenset(each.state for each in held.subscriptions)
 
     def _destinations(self, held: Store, pick: Pick) -> Iterator[store.Command]:
         served = {each.scope for each in held.destinations}
@@ -51,7 +56,10 @@ class WideWorld(StoreWorld):
         )
         if len(held.destinations) < _MOST_DESTINATIONS or (scopes and scope not in served):
             binding = pick(data.names("binding", 4_096))
-            yield store.Configure(Destination(scope, pick(data.names("hook")), binding))
+            alias = pick(data.names("hook"))
+            if held.destinations and scope not in served:
+                alias = held.destinations[0].destination
+            yield store.Configure(Destination(scope, alias, binding))
         if held.destinations:
             known = pick(held.destinations)
             yield store.Configure(known)
@@ -64,20 +72,22 @@ class WideWorld(StoreWorld):
             yield store.Track(scope, data.target(pick))
         elif sum(not each.retired for each in held.targets) < _MOST_TARGETS:
             known = pick(held.targets)
-            yield store.Track(*pick(data.neighbours(known.scope, known.target)))
+            others = data.neighbours(known.scope, known.target)
+            yield from (store.Track(*pick(pair)) for pair in (others[:2], others[2:]))
         yield from (store.Track(each.scope, each.target) for each in held.targets)
         yield store.Track(data.SCOPE, replace(data.TASK, id=pick(data.BAD_NAMES)))
 
     def _subscribes(
         self, held: Store, tracked: Tracked, now: int, pick: Pick
     ) -> Iterator[store.Command]:
-        """Keys are tried in one order everywhere, so that targets and scopes come to share them."""
+        """A key that is used elsewhere comes first, so that targets and scopes share keys."""
         rows = rows_of(held, tracked)
         ids = {each.subscription_id for each in held.subscriptions}
         keys = {each.command.idempotency_key for each in rows}
         new_id = pick([each for each in _IDS if each not in ids][:12] or ["s1"])
         free = [each for each in _KEYS if each not in keys]
-        key = pick((free[0], free[0], pick(free)))
+        used = [each.command.idempotency_key for each in held.subscriptions]
+        key = next((each for each in used if each in free), pick(free))
         aliases = [each.destination for each in held.destinations if each.scope == tracked.scope]
         alias = pick(aliases or ["hook"])
         yield base.subscribe(now, new_id, tracked, alias, key)
