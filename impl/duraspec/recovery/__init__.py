@@ -6,6 +6,7 @@
 from duraspec.recovery._apis import Action, Answer, CreateAndConfirm, IdempotencyKey
 from duraspec.recovery._errors import (
     ConflictError,
+    KeyReusedError,
     NotSentError,
     Problem,
     RecordStoreError,
@@ -25,6 +26,7 @@ __all__ = [
     "IdempotencyKey",
     "Journal",
     "Journals",
+    "KeyReusedError",
     "NotSentError",
     "Once",
     "Problem",

@@ -31,8 +31,8 @@ def command_in(content: Json, *, is_intent: bool) -> exact.Command:
     document: Json = {"type": "open", "intent": content}
     if not is_intent:
         document = {**content, "type": content.get("transition")}
-        if isinstance(content.get("unix_millis"), str):
-            document["now"] = read_u64(content["unix_millis"])
+        time = content.get("unix_millis")
+        document["now"] = read_u64(time) if isinstance(time, str) else None
     command: exact.Command = codec(exact.Command).decode(document)
     if isinstance(command, exact.Open) != is_intent:
         raise WireError("content.transition: not a transition")

@@ -48,6 +48,17 @@ class RecordStoreError(RecoveryError):
         return self.message
 
 
+class KeyReusedError(RecoveryError):
+    """The key already stands for another request. Nothing was sent for this one."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.key = key
+
+    def __str__(self) -> str:
+        return f"{self.key!r} was first run with another payload, operation, account or provider"
+
+
 class UnfinishedError(RecoveryError):
     """No final answer yet. The effect may exist, so ask again under the same key."""
 

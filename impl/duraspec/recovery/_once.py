@@ -9,7 +9,7 @@ from duraspec import exact
 from duraspec.core import Data, Json, canonical_json, is_text, sha256
 from duraspec.exact import Error
 from duraspec.recovery._apis import Api, IdempotencyKey, ask, in_milliseconds
-from duraspec.recovery._errors import RecoveryError, UnfinishedError, describe
+from duraspec.recovery._errors import KeyReusedError, RecoveryError, UnfinishedError, describe
 from duraspec.recovery._runner import Clock, Runner
 from duraspec.recovery._stores import RecordStores
 from duraspec.recovery._styles import Awaiting, Blocking, Style, complete
@@ -29,8 +29,8 @@ _OBSERVATION_MS = 60_000
 class Once:
     """Makes effects through `api`, and keeps a recovery record for each in `records`.
 
-    `provider` and `account` are names of your choice. They go into every idempotency key, so they
-    must never change. Nothing is sent once `send_within` has passed since a key's first run.
+    `provider`, `account` and `operation` are names of your choice. They go into every idempotency
+    key, so they must never change. A key may be sent for `send_within` after its first run.
     """
 
     def __init__(
@@ -39,6 +39,7 @@ class Once:
         api: Api,
         *,
         provider: str,
+        operation: str,
         account: str = "default",
         send_within: timedelta = timedelta(hours=1),
         clock: Clock | None = None,
@@ -55,6 +56,7 @@ class Once:
             )
         self._records, self._api, self._clock = records, api, clock
         self._names = _checked(provider, "provider"), _checked(account, "account")
+        self._operation = _checked(operation, "operation")
 
     def run(
         self, key: str, payload: Json = None, *, patience: timedelta = timedelta(seconds=10)
@@ -76,15 +78,16 @@ class Once:
     ) -> exact.GenericResult:
         key, content = _checked(key, "key"), _content_of(payload)
         give_up_at = time.monotonic() + in_milliseconds(patience, "patience") / 1000
-        pause = _FIRST_PAUSE_SECONDS
+        asking, pause = partial(ask, self._api, key, content, style), _FIRST_PAUSE_SECONDS
         while True:
             with self._records.open(key) as store:
-                runner = Runner(style, partial(ask, self._api, key, content, style), store)
-                runner.clock = self._clock
+                runner = Runner(style, asking, store, self._clock)
                 finished = await self._invoke(runner, key, content)
             result = finished.result
             if isinstance(result, exact.GenericResult) and result.outcome.is_terminal:
                 return result
+            if finished.error is Error.STORE_INTENT_MISMATCH:
+                raise KeyReusedError(key)
             left = give_up_at - time.monotonic()
             if left <= 0 or finished.error not in (None, *_PASSING):
                 raise _unfinished(key, finished, runner.failure) from runner.failure
@@ -97,7 +100,7 @@ class Once:
             return exact.Finished(None, Error.CLOCK_UNAVAILABLE, None)
         # Stored records and the API's own memory depend on these digests, so they never change.
         provider, account = self._names
-        action_id = sha256(canonical_json([provider, account, key]))
+        action_id = sha256(canonical_json([provider, account, self._operation, key]))
         options = exact.Options(
             effect_deadline=now + self._window,
             observation_deadline=now + _OBSERVATION_MS,
@@ -124,8 +127,6 @@ def _content_of(payload: Json) -> Data:
 
 def _unfinished(key: str, finished: exact.Finished, failure: Exception | None) -> UnfinishedError:
     detail = "" if failure is None else describe(failure)
-    if finished.error is Error.STORE_INTENT_MISMATCH:
-        detail = "this key was first run with another payload, provider or account"
     if finished.error is Error.AUTHORITY_SHAPE:
         detail = "one of the API's functions returned what it should not"
     reason = finished.error if finished.result is None else finished.result.outcome

@@ -224,14 +224,10 @@ def _on_observation(run: Run, reply: Reply, result: Result | None) -> DriverStat
 
 
 def _close(run: Run, result: Result) -> DriverState:
-    if is_for_the_record(run, result):
+    """An open outcome is only returned, whichever call it came from."""
+    if result.outcome.is_terminal:
         return _write(run, Terminal(ending_of(result)), Stage.STORING_TERMINAL)
     return Finished(result, None, run.record)
-
-
-def is_for_the_record(_run: Run, result: Result) -> bool:
-    """An open outcome is only returned, whichever call it came from."""
-    return result.outcome.is_terminal
 
 
 def _write(

@@ -46,6 +46,8 @@ class RecoveryRecords(Store):
         self, key: str, expected_revision: int | None, record: exact.Record
     ) -> None:
         """Commit `record` over that revision (`None`: no record), or raise `ConflictError`."""
+        if not isinstance(record, exact.Record):
+            raise StoreError(f"expected a record of duraspec.exact, not {type(record).__name__}")
         accepted(exact.validate_record(record), _checked(key))
         if expected_revision is not None and not is_integer(
             expected_revision, 0, record.revision - 1
@@ -113,9 +115,9 @@ class RecoveryRecords(Store):
     def counts(self) -> dict[str, int]:
         """How many records have each outcome. This reads an index entry for every record."""
         table = self._rows.table
-        query = select(table.c.outcome, func.count()).filter_by(store=self.name).group_by("outcome")
-        found = self._run(lambda each: each.execute(query).all(), read_only=True)
-        return dict.fromkeys(OUTCOMES, 0) | {row[0]: row[1] for row in found}
+        query = select(table.c.outcome, func.count().label("records")).group_by("outcome")
+        found = self._run(lambda each: each.rows(query.filter_by(store=self.name)), read_only=True)
+        return dict.fromkeys(OUTCOMES, 0) | {row["outcome"]: row["records"] for row in found}
 
     def purge(
         self,

@@ -49,6 +49,14 @@ _ITEM_STATES = {
 }
 
 
+@cache
+def invocation(api: Api) -> exact.Invocation:
+    options = exact.Options(
+        effect_deadline=DEADLINE, observation_deadline=OBSERVATION_DEADLINE, durable=True
+    )
+    return exact.Invocation(REQUESTS[api], "b" * 64, CLUSTER_ID, COLLECTION_ID, options)
+
+
 def locator(slot: int) -> exact.Locator:
     return exact.Locator("authority", str(slot))
 

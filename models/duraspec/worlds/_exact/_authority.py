@@ -42,12 +42,13 @@ class Authority:
     standings: tuple[Standing, ...] = (Standing.PREPARED,) * 2 * ITEMS
     effects: tuple[int, ...] = (0,) * 2 * ITEMS
 
-    def submit(self, slots: tuple[int, ...], admission: Admission) -> "Authority":
-        """Only a prepared identity moves, unless the authority fails to deduplicate."""
+    def submit(self, call: exact.Submit, admission: Admission) -> "Authority":
+        """Only a prepared identity moves, if there is an identity and the authority heeds it."""
+        heeded = self.deduplicates and bool(call.items or call.locator or call.preparation)
         movable = [
             slot
-            for slot in slots
-            if self.standings[slot] is Standing.PREPARED or not self.deduplicates
+            for slot in slots_in(call)
+            if self.standings[slot] is Standing.PREPARED or not heeded
         ]
         chosen = movable[:1] if admission is Admission.PARTIAL else movable
         return self._moved(chosen, _OUTCOMES.get(admission, Standing.APPLIED))

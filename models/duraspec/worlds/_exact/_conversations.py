@@ -15,7 +15,7 @@ from duraspec.worlds._data import Pick, around, longest_text
 from duraspec.worlds._exact import _apis as apis
 from duraspec.worlds._exact import _data as data
 from duraspec.worlds._exact._apis import DEADLINE, EARLY, OBSERVATION_DEADLINE, Api
-from duraspec.worlds._exact._authority import Admission, Authority, slots_in, slots_pinned
+from duraspec.worlds._exact._authority import Admission, Authority, slots_pinned
 from duraspec.worlds._world import FunctionCall
 
 _TIMES = (EARLY,) * 8 + tuple(around((EARLY, DEADLINE, OBSERVATION_DEADLINE)))
@@ -115,7 +115,7 @@ class _Surroundings:
             return apis.failure(self._pick(tuple(Disposition)) if submitting else None)
         if isinstance(call, exact.Submit):
             admission = self._pick((Admission.WHOLE, *Admission))
-            self._authority = self._authority.submit(slots_in(call), admission)
+            self._authority = self._authority.submit(call, admission)
             if loses_replies:
                 return apis.failure(Disposition.INDETERMINATE)
         reply = apis.answer(self._api, self._authority, call, 0, self._now)

@@ -14,6 +14,7 @@ from duraspec.worlds._exact import _data as data
 from duraspec.worlds._exact._apis import EARLY, Api
 from duraspec.worlds._exact._conversations import conversations
 from duraspec.worlds._exact._properties import record_properties
+from duraspec.worlds._exact._resumptions import resumptions
 from duraspec.worlds._properties import EVERY_STEP, Liveness, Property, Step
 from duraspec.worlds._world import FunctionCall, World
 
@@ -100,13 +101,16 @@ class WideWorld(_RecordWorld):
         if state is None:
             for api in Api:
                 yield from conversations(api, pick)
+            if pick(range(1_000)) == 0:  # They are always the same, so the plainest pick will do.
+                yield from resumptions()
             return
         current = state.submission_disposition
         for following in Disposition:
             yield FunctionCall(exact.disposition_successor, current=current, next=following)
         yield FunctionCall(exact.request_digest, request=pick(_REQUESTS))
         yield from _calls_about(state, pick)
-        yield from conversations(pick(tuple(Api)), pick)
+        for _ in range(3):
+            yield from conversations(pick(tuple(Api)), pick)
 
 
 _REQUESTS = (
@@ -117,12 +121,15 @@ _REQUESTS = (
 
 def _calls_about(state: Record, pick: Pick) -> Iterator[FunctionCall]:
     kind = state.mutation_kind
-    expiry = exact.Terminal(data.ending(kind, Outcome.EFFECT_DEADLINE_EXPIRED, pick))
-    transitions = [*_transitions(kind, _times_near(state), pick), expiry]
+    expired = data.ending(kind, Outcome.EFFECT_DEADLINE_EXPIRED, pick)
+    transitions = [*_transitions(kind, _times_near(state), pick), exact.Terminal(expired)]
     for transition in transitions:
         yield FunctionCall(exact.is_reflected, record=state, command=transition)
     results = (exact.step(state, transition) for transition in transitions)
     later = pick([each.state for each in results if isinstance(each, Accepted)] or [state])
+    if state.terminal is not None:  # Nothing follows it, so pretend that something did.
+        ending = pick((expired, state.terminal))
+        later = replace(state, revision=state.revision + 1, terminal=ending)
     for other in (later, _tampered(later, pick), _tampered(later, pick)):
         yield FunctionCall(exact.validate_record, record=other)
         yield FunctionCall(exact.check_descendant, current=state, observed=other)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
 from typing import TypeAlias
 
 from duraspec import exact
@@ -51,7 +50,7 @@ def step(system: System | None, move: Move) -> Moved | Rejected[Reason]:
         case Disturb(number, _, fault):
             return _perform(replace(system, faults_left=system.faults_left - 1), number, fault)
         case Land():
-            landed = system.authority.submit(slots_in(system.delayed[0]), Admission.WHOLE)
+            landed = system.authority.submit(system.delayed[0], Admission.WHOLE)
             return Accepted(replace(system, authority=landed, delayed=system.delayed[1:]))
         case Settle():
             return Accepted(replace(system, authority=system.authority.settle()))
@@ -101,19 +100,10 @@ def _retired(system: System, among: tuple[Standing, ...]) -> Authority:
     return system.authority.retire(slots, among)
 
 
-@cache
-def _invocation(api: Api) -> exact.Invocation:
-    options = exact.Options(
-        effect_deadline=apis.DEADLINE, observation_deadline=apis.OBSERVATION_DEADLINE, durable=True
-    )
-    request = apis.REQUESTS[api]
-    return exact.Invocation(request, "b" * 64, apis.CLUSTER_ID, apis.COLLECTION_ID, options)
-
-
 def _invoke(system: System, number: int, now: int) -> Moved:
     if any(system.replicas):
         system = replace(system, overlaps_left=system.overlaps_left - 1)
-    driver = exact.start(_invocation(system.api))
+    driver = exact.start(apis.invocation(system.api))
     if not isinstance(driver, exact.Finished):
         driver = exact.advance(driver, Reply(system.stored))
     return _carry_on(system, number, driver, now, knows_admitted=False)
@@ -169,7 +159,7 @@ def _deliver(
     """Each replica is given an identity of its own, where the API hands them out."""
     if isinstance(call, exact.Submit):
         admission = _ADMISSIONS.get(fault, Admission.WHOLE) if fault else Admission.WHOLE
-        system = replace(system, authority=system.authority.submit(slots_in(call), admission))
+        system = replace(system, authority=system.authority.submit(call, admission))
     if fault is Fault.REPLY_LOST:
         return system, apis.failure(Disposition.INDETERMINATE)
     return system, apis.answer(system.api, system.authority, call, number, now)
