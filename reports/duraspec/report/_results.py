@@ -1,14 +1,14 @@
 """The JSON results of the checks, read back into their types."""
 
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
-from duraspec import histories, verify
+from duraspec import conformance, histories, verify
 from duraspec.core import Json
 from duraspec.wire import WireError, codec, open_text, parse_json
 
-Result: TypeAlias = verify.Report | histories.Report
-_KINDS = {each.kind: each for each in (verify.Report, histories.Report)}
+Result: TypeAlias = conformance.Report | verify.Report | histories.Report
+_KINDS = {each.kind: each for each in get_args(Result)}
 _MOST_CHARACTERS = 256 * 2**20
 
 

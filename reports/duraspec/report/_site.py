@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from duraspec import histories, verify
+from duraspec import conformance, histories, verify
 from duraspec.core import DuraspecError, Json, Verdict
+from duraspec.report._pages._comparison import comparisons
+from duraspec.report._pages._conformance import CheckView
 from duraspec.report._pages._history import HistoryView
 from duraspec.report._pages._machine import MachineView
 from duraspec.report._pages._rendering import render
@@ -61,13 +63,18 @@ def write_site(
     links = [Link(INDEX, "Overview"), *(Link(file, page.title) for file, page in files.items())]
     for file, page in files.items():
         _write(Path(folder), file, page, links)
-    index = Page("index", "Overview", "", None, {"pages": files})
+    runs = {file: page.values.get("report") for file, page in files.items()}
+    index = Page("index", "Overview", "", None, {"pages": files, "tables": comparisons(runs)})
     return _write(Path(folder), INDEX, index, links)
 
 
 def _result_page(result: Result) -> Page:
     values: dict[str, object]
     match result:
+        case conformance.Report():
+            values = {"report": result, "views": list(map(CheckView, result.checks))}
+            closing = result.summary
+            return Page(result.kind, result.implementation, closing.line, closing.verdict, values)
         case verify.Report():
             title = "Verification"
             values = {"report": result, "views": list(map(VerificationView, result.machines))}

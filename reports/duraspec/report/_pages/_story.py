@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from duraspec.core import Edge, Json
 from duraspec.report._pages._rendering import brief
+from duraspec.report._pages._timeline import Timeline
 
 _ABSENT = "\N{EM DASH}"
 _MOST_ROWS_OPEN = 24
@@ -47,6 +48,18 @@ class Scene:
         if len(fields) <= _MOST_ROWS_OPEN:
             return fields, []
         return [each for each in fields if each.differs], [e for e in fields if not e.differs]
+
+
+@dataclass(frozen=True)
+class Story:
+    title: str
+    statement: str
+    scenes: Sequence[Scene]
+    failed: bool = False
+    remark: str = ""
+    timeline: Timeline | None = None
+    mismatches: Sequence[Field] = ()
+    """Those that belong to no single step."""
 
 
 def scene_of(

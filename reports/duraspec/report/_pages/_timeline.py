@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from duraspec.core import Json
-from duraspec.report._pages._story import Scene
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,9 @@ def _ends(span: Span) -> tuple[float, float]:
     return span.start, span.end
 
 
-def saga_timeline(scenes: Sequence[Scene]) -> Timeline | None:
+def saga_timeline(states: Sequence[Json]) -> Timeline | None:
     """A lane for the saga's status and one for each step; `None` if this is no saga's history."""
-    sagas = [_saga_in(scene.after) for scene in scenes]
+    sagas = list(map(_saga_in, states))
     if not any(sagas):
         return None
     spans: dict[object, Span] = {}

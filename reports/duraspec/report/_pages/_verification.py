@@ -1,28 +1,15 @@
 """What `duraspec verify` found about one machine."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from duraspec.core import Edge
 from duraspec.report._pages._figure import coverage
-from duraspec.report._pages._story import Scene, scene_of
-from duraspec.report._pages._timeline import Timeline, saga_timeline
+from duraspec.report._pages._story import Scene, Story, scene_of
+from duraspec.report._pages._timeline import saga_timeline
 from duraspec.verify._results import Example, Kind, MachineReport, Result
 
 _SHOWN_KINDS = (Kind.FALSE_CLAIM, Kind.KNOWN_DEAD_END)
-
-
-@dataclass(frozen=True)
-class Story:
-    title: str
-    statement: str
-    scenes: list[Scene]
-    failed: bool = False
-    remark: str = ""
-
-    @property
-    def timeline(self) -> Timeline | None:
-        return saga_timeline(self.scenes)
 
 
 class VerificationView:
@@ -37,16 +24,21 @@ class VerificationView:
             failed = each.result is Result.VIOLATED
             for example in each.examples if failed or each.kind in _SHOWN_KINDS else ():
                 label = "Violated" if failed else _LABELS[each.kind]
-                scenes = _scenes(example, failed)
-                yield Story(f"{label}: {each.name}", each.statement, scenes, failed, example.remark)
+                yield _story(f"{label}: {each.name}", each.statement, example, failed)
         for ending in self.report.endings:
-            yield Story(f"It can end: {ending.name}", "", _scenes(ending.example, failed=False))
+            yield _story(f"It can end: {ending.name}", "", ending.example, failed=False)
 
 
 _LABELS = {Kind.FALSE_CLAIM: "Not promised", Kind.KNOWN_DEAD_END: "Known dead end"}
 
 
-def _last_edges(scenes: list[Scene]) -> list[Edge]:
+def _story(title: str, statement: str, example: Example, failed: bool) -> Story:
+    scenes = _scenes(example, failed)
+    timeline = saga_timeline([scene.after for scene in scenes])
+    return Story(title, statement, scenes, failed, example.remark, timeline)
+
+
+def _last_edges(scenes: Sequence[Scene]) -> list[Edge]:
     return [edge for scene in scenes[-1:] for edge in scene.edges]
 
 
