@@ -201,7 +201,7 @@ def _commands_carry_the_data(state: Saga, sent: saga.SendCommand) -> bool:
 
 def _proof_keeps_its_output(step: SagaStep) -> bool:
     result, before, after = step.command, step.before, step.after
-    if not isinstance(result, saga.Result) or before is None or after is None:
+    if not isinstance(result, saga.Result) or before is None or after is None or after is before:
         return True
     index = position(before, result.step)
     old, new = before.steps[index], after.steps[index]
@@ -218,6 +218,18 @@ def _silence_proves_nothing(step: SagaStep) -> bool:
         new.forward == old.forward or (old.forward in _OPEN and new.forward in _OPEN)
         for old, new in zip(before.steps, after.steps, strict=True)
     )
+
+
+def _overtaken_timer_starts_nothing(step: SagaStep) -> bool:
+    fired, before, after = step.command, step.before, step.after
+    if not isinstance(fired, saga.TimerFired) or before is None or after is None:
+        return True
+    if not fired.kind.endswith("_timeout") or after.version == before.version:
+        return True
+    phase = fired.kind.removesuffix("_timeout").replace("step", "execute")
+    newest = before.attempts[-1]
+    is_its_own = (newest.step, newest.phase, newest.attempt) == (fired.step, phase, fired.attempt)
+    return is_its_own and newest.status == "started"
 
 
 def _effects_mirror_the_state(step: SagaStep) -> bool:
@@ -310,6 +322,11 @@ PROPERTIES: tuple[SagaProperty, ...] = (
         "silence_proves_nothing",
         "A timer never ends a saga, and never settles or unsettles a step's outcome.",
         _silence_proves_nothing,
+    ),
+    _on_acceptance(
+        "overtaken_timer_starts_nothing",
+        "A timeout moves the saga only if its command is the newest one, and is unanswered.",
+        _overtaken_timer_starts_nothing,
     ),
     _on_acceptance(
         "effects_mirror_the_state",
