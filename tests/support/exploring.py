@@ -1,5 +1,7 @@
 """What every machine's tests ask of the explorer."""
 
+from collections import Counter
+
 from duraspec.verify._replaying import broken_by
 from duraspec.verify._search import explore
 from duraspec.worlds import Pick, explorations_of
@@ -23,15 +25,17 @@ def counterexample(worlds, faulty, name, *, most_states=200_000):
     raise AssertionError(f"the planted fault does not break {name}")
 
 
-def assert_reduction_agrees(world, *, most_steps=10_000):
+def assert_reduction_agrees(world, *, most_steps=10_000, most_twins=None):
     """Search without reduction, level by level, until so many steps are spent.
 
     States with one key must have the same future: the same verdicts, edges, answers of every
     property, and successors' keys. By induction the reduced search then finds what the unreduced
     one does. Returns the depth that was completed and how many states shared a key with another.
+    With `most_twins`, only so many states of one key are followed, which gets much deeper.
     """
     level = [(None, world.start())]
     seen, futures, depth, merged = set(level), {}, 0, 0
+    twins = Counter()
     while level:
         following = []
         for place in level:
@@ -49,7 +53,9 @@ def assert_reduction_agrees(world, *, most_steps=10_000):
             for successor in ((step.after, step.ghost) for step in steps):
                 if successor not in seen:
                     seen.add(successor)
-                    following.append(successor)
+                    twins[key := world.reduce(*successor)] += 1
+                    if most_twins is None or twins[key] <= most_twins:
+                        following.append(successor)
         level, depth = following, depth + 1
     return depth, merged
 

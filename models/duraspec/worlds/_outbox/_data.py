@@ -10,6 +10,7 @@ from duraspec.outbox._limits import TIMER_MS, YEAR_MS
 from duraspec.worlds._data import CALLER_DATA, Pick, longest_text, texts
 
 CREDENTIAL = "vault/hook"
+TOKEN_PREFIX = "token-"
 OPTIONAL_DATA = (None, *CALLER_DATA)
 REASONS = (None, *texts("no longer needed", 1_024))
 _MESSAGES = (None, *texts("the server said no", 4_096))
@@ -93,7 +94,7 @@ def outcomes(pick: Pick) -> tuple[outbox.Outcome | Malformed, ...]:
 
 
 def token(claim_number: int) -> str:
-    return f"token-{claim_number}"
+    return f"{TOKEN_PREFIX}{claim_number}"
 
 
 def deadlines(delivery: Delivery) -> tuple[int, ...]:

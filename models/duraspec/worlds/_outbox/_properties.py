@@ -1,16 +1,13 @@
 """What must hold of a delivery's history."""
 
 from collections.abc import Callable
-from dataclasses import fields
-from functools import cache
-from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from duraspec import outbox
 from duraspec.core import Malformed
 from duraspec.outbox import Delivery, Leased, State, UnknownOutcomePolicy
-from duraspec.worlds._outbox._data import CREDENTIAL
 from duraspec.worlds._outbox._history import History
+from duraspec.worlds._outbox._secrets import keep_secrets
 from duraspec.worlds._properties import Fairness, Liveness, Property, Step
 
 OutboxStep: TypeAlias = Step[Delivery, outbox.Command, History]
@@ -20,8 +17,6 @@ Rule: TypeAlias = Callable[[Delivery, OutboxStep, Delivery], bool]
 
 _BY_OPERATOR = (outbox.OperatorRetry, outbox.OperatorDeadLetter, outbox.OperatorSkip)
 _BY_HOLDER = (outbox.Begin, outbox.Heartbeat, outbox.Settle)
-SECRETS = frozenset({"credential_ref", "attempt_token", "abandoned_attempt_token", "payload"})
-NOT_IN_EVENTS = SECRETS | {"destination_ref", "evidence", "failure", "last_failure"}
 
 
 def _of_changes(name: str, statement: str, rule: Rule) -> OutboxProperty:
@@ -103,28 +98,7 @@ def _terminal_stable(before: Delivery, step: OutboxStep, _after: Delivery) -> bo
 def _no_secret_leak(step: OutboxStep) -> bool:
     if not step.accepted or step.after is None:
         return True
-    shown = [
-        (outbox.receipt(step.after), SECRETS),
-        *((each, NOT_IN_EVENTS) for each in step.effects),
-    ]
-    texts = []  # a secret may also travel under another name
-    for record, forbidden in shown:
-        names, values_of = _fields_of(type(record))
-        if not forbidden.isdisjoint(names):
-            return False
-        for value in values_of(record):
-            if isinstance(value, str):
-                texts.append(value)
-            elif not (value is None or isinstance(value, int)):
-                shown.append((value, SECRETS))
-    text = " ".join(texts)
-    return CREDENTIAL not in text and (step.ghost.token is None or step.ghost.token not in text)
-
-
-@cache
-def _fields_of(kind: Any) -> tuple[frozenset[str], Callable[[object], tuple[object, ...]]]:
-    names = [field.name for field in fields(kind)]
-    return frozenset(names), attrgetter(names[0], *names)  # with two names it gives a tuple
+    return keep_secrets([outbox.receipt(step.after)], step.effects)
 
 
 PROPERTIES: tuple[OutboxProperty, ...] = (

@@ -77,8 +77,9 @@ class _NarrowWorld(StoreWorld):
 
 def _essence(held: Store, delivery: Delivery, now: int) -> Hashable:
     ended = delivery.stage if isinstance(delivery.stage, Ended) else None
-    # Retention acts only after its deadline, and everything else at it.
-    waits = tuple(max(-1 if ended else 0, at - now) for at in deadlines(held, delivery))
+    # Retention acts only after its deadline, and what was due earlier goes ahead of a newcomer.
+    past = 0 if isinstance(delivery.stage, Leased) else -1
+    waits = tuple(max(past, at - now) for at in deadlines(held, delivery))
     skipped = ended is not None and ended.skipped_at is not None
     counts = delivery.attempt, delivery.max_attempts
     return delivery.label.delivery_id, delivery.state, counts, skipped, waits
@@ -142,7 +143,7 @@ class TwoRecords(_NarrowWorld):
             self.policies = (replace(policy, unlimited_backlog=True, keep_unresolved=True),)
             self.goals = (ORDERING_GOAL,)
         else:
-            self.bounds = f"two deliveries, {attempts}, a backlog limit of 1 or 2"
-            self.messages = tuple(_message(name) for name in "ab")
+            self.bounds = f"two deliveries, one due later, {attempts}, a backlog limit of 1 or 2"
+            self.messages = (replace(_message("a"), available_after_ms=1), _message("b"))
             self.policies = (replace(policy, max_backlog=1), replace(policy, max_backlog=2))
             self.goals = GOALS[2:]

@@ -6,8 +6,7 @@ from typing import TypeAlias
 from duraspec import outbox
 from duraspec.outbox import Delivery, Ended, Event, EventType, State, Waiting, store
 from duraspec.outbox.store import ReplyStatus, Store
-from duraspec.wire import codec
-from duraspec.worlds._outbox._properties import NOT_IN_EVENTS
+from duraspec.worlds._outbox._secrets import keep_secrets
 from duraspec.worlds._outbox_store._history import History
 from duraspec.worlds._properties import Fairness, Liveness, Property, Step
 
@@ -27,7 +26,7 @@ def _of_changes(
             return True
         return rule(step.before, step, step.after)
 
-    return Property(name, statement, holds)
+    return Property(name, statement, holds, accepted_only=True)
 
 
 def _events(step: StoreStep, kind: EventType | None = None) -> list[Event]:
@@ -116,7 +115,7 @@ def _nothing_lost(before: Store, step: StoreStep, after: Store) -> bool:
 
 
 def _no_secret_leak(step: StoreStep) -> bool:
-    return all(NOT_IN_EVENTS.isdisjoint(codec(Event).encode(event)) for event in _events(step))
+    return keep_secrets((), _events(step))
 
 
 PROPERTIES: tuple[StoreProperty, ...] = (
@@ -149,6 +148,7 @@ PROPERTIES: tuple[StoreProperty, ...] = (
         "no_secret_leak",
         "No event holds a token, the payload, the destination, evidence or a failure.",
         _no_secret_leak,
+        accepted_only=True,
     ),
 )
 
