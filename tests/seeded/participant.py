@@ -29,7 +29,7 @@ def after_step(change):
     """The machine with `change(before, accepted)` applied to each accepted delivery."""
 
     def step(service, command):
-        result = participant.step(service, command)
+        result = MACHINE.step(service, command)
         delivered = isinstance(result, Accepted) and service is not None
         return change(service, result) if delivered else result
 
@@ -61,7 +61,7 @@ FIELD_BUGS = {
 }
 
 
-def _undo_when(holds):
+def undoing_when(holds):
     def admit(original, row, recovery):
         return Phase.COMPENSATE if row and holds(row) else original(row, recovery)
 
@@ -111,14 +111,19 @@ def _forget_early(original, *arguments):
     return claim if isinstance(claim, Rejected) else replace(claim, expires_at=claim.expires_at - 1)
 
 
+UNDONE_RULINGS = {"P2": patched(MACHINE, (_gate, "_known_outcome", lambda _row: None))}
+"""The original's behaviour: a query about a step that has ended is a violation."""
+
 RETRIES_FOR_EVER = patched(MACHINE, (_dispositions, "_ordinary", _retry_for_ever))
 
 BREAKING = {
     "execute_at_most_once": _execute_again_when(ForwardStatus.SUCCEEDED),
     "fence_holds": FIELD_BUGS["execute_after_cancel/no_marker"],
     "forward_is_final": wrapping(_gate, "_violation", _violation_halts_forward),
-    "compensate_needs_success": _undo_when(lambda row: row.forward == ForwardStatus.REJECTED),
-    "unknown_not_repeated": _undo_when(lambda row: row.compensation == CompensationStatus.UNKNOWN),
+    "compensate_needs_success": undoing_when(lambda row: row.forward == ForwardStatus.REJECTED),
+    "unknown_not_repeated": undoing_when(
+        lambda row: row.compensation == CompensationStatus.UNKNOWN
+    ),
     "halt_needs_recovery": wrapping(
         _gate, "_admit_resolve", lambda admit, row, _: admit(row, True)
     ),

@@ -31,7 +31,9 @@ def explorations(deep: bool) -> list[SystemWorld]:
         *(world_of_steps(Bounds(), (mode, ACCEPT), (mode, UNDO)) for mode in CancelMode),
         world_of_steps(Bounds(), (LOCAL, ACCEPT), (CANCELLABLE, ACCEPT)),
         world_of_steps(Bounds(), (CANCELLABLE, ACCEPT), (RESOLVE_ONLY, ACCEPT)),
-        world_of_steps(Bounds(queries=2), (RESOLVE_ONLY, ACCEPT), (LOCAL, ACCEPT)),
+        world_of_steps(
+            Bounds(queries=2, troubled_steps=1), (RESOLVE_ONLY, ACCEPT), (LOCAL, ACCEPT)
+        ),
         world_of_steps(Bounds(cancels=2, undos=2, retries=1), (LOCAL, UNDO)),
         world_of_steps(Bounds(retries=1), (CANCELLABLE, UNDO)),
         world_of_steps(Bounds(undos=2, deadline=True, crashes=True), (RESOLVE_ONLY, UNDO)),

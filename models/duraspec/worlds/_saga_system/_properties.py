@@ -1,4 +1,4 @@
-"""What somebody who runs a saga relies on. The ledgers judge, and not the orchestrator's journal."""
+"""What somebody who runs a saga relies on. The ledgers judge, not the orchestrator's journal."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -39,7 +39,7 @@ def _of_services(
     """A property of a service that has just handled a command."""
 
     def holds(step: SystemStep) -> bool:
-        if not isinstance(step.command, CommandArrives) or step.after is None:
+        if not (isinstance(step.command, CommandArrives) and step.accepted and step.after):
             return True
         party = step.after.party(step.command.step)
         return party is None or rule(step, party)

@@ -1,0 +1,99 @@
+"""A saga joined to its participants: each property bites, and a user's workflow is explained."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from duraspec import saga
+from duraspec.core import Accepted, DuraspecError
+from duraspec.verify._search import end_of, explore
+from duraspec.worlds import explorations_of
+from duraspec.worlds._saga_system import Bounds, explorations_of_file, world_of_steps
+from duraspec.worlds._saga_system._explorations import (
+    ACCEPT,
+    CANCELLABLE,
+    MOST_STEPS,
+    RESOLVE_ONLY,
+    UNDO,
+)
+from duraspec.worlds._saga_system._state import RetryCompensation, RetryResolution
+from tests.seeded.saga_system import BREAKING
+from tests.support.exploring import assert_reduction_agrees, counterexample
+
+CHECKOUT = Path(__file__).parents[2] / "examples" / "checkout.toml"
+WORLDS = explorations_of("saga_system")
+
+
+def test_every_property_has_a_planted_fault():
+    claims = {each.name for each in (*WORLDS[0].properties, *WORLDS[0].liveness)}
+    assert {name.partition("/")[0] for name in BREAKING} == claims
+
+
+@pytest.mark.parametrize("name", BREAKING)
+def test_a_property_catches_its_planted_fault(name):
+    faulty, world = BREAKING[name]
+    assert counterexample(world, faulty, name.partition("/")[0]).commands
+
+
+def test_without_p2_one_slow_reply_halts_a_healthy_step():
+    faulty, world = BREAKING["slowness_halts_nothing"]
+    path = counterexample(world, faulty, "slowness_halts_nothing")
+    moves = sorted(getattr(each, "phase", each.type) for each in path.commands)
+    assert moves == ["execute", "resolve", "start", "timer_fires"]
+
+
+@pytest.mark.parametrize(
+    "world",
+    [
+        world_of_steps(Bounds(), (CANCELLABLE, ACCEPT), (RESOLVE_ONLY, UNDO)),
+        world_of_steps(Bounds(queries=2, troubled_steps=1), *[(RESOLVE_ONLY, UNDO)] * 2),
+        world_of_steps(Bounds(retries=1, deadline=True, crashes=True), (RESOLVE_ONLY, UNDO)),
+        world_of_steps(Bounds(purge=True), (RESOLVE_ONLY, UNDO)),
+    ],
+    ids=["two steps", "one troubled step", "operator", "purge"],
+)
+def test_merged_states_have_the_same_future(world):
+    depth, merged = assert_reduction_agrees(world, most_steps=10_000, most_twins=2)
+    assert depth >= 6
+    assert merged > 100
+
+
+def test_checkouts_endings_name_the_remedy_that_the_orchestrator_accepts():
+    (world,) = explorations_of_file(CHECKOUT, deep=False)
+    found = explore(world)
+    assert (found.complete, found.violations) == (True, {})
+    assert {
+        "completed",
+        "compensated after charge was rejected",
+        "compensated after ship was cancelled",
+        "needs an operator: charge is in doubt after the last query (use retry_resolution)",
+        "needs an operator: undoing reserve halted (use retry_compensation)",
+    } <= found.endings.keys()
+    assert not any("undoing ship" in ending for ending in found.endings)
+    for ending, path in found.endings.items():
+        system, _ = end_of(world, path.commands)
+        for retry in (RetryCompensation(), RetryResolution()):
+            is_accepted = isinstance(world.machine.step(system, retry), Accepted)
+            assert is_accepted == ending.endswith(f"(use {retry.type})"), ending
+
+
+def workflow_file(folder, length):
+    modes = [*saga.CancelMode] * length
+    steps = [{"name": f"s{n}", "cancel_mode": modes[n]} for n in range(length)]
+    (folder / "long.json").write_text(json.dumps({"name": "long", "steps": steps}))
+    return folder / "long.json"
+
+
+def test_a_long_workflow_shows_the_trouble_of_every_step(tmp_path):
+    (world,) = explorations_of_file(workflow_file(tmp_path, 5), deep=False)
+    found = explore(world)
+    assert (found.complete, found.violations) == (True, {})
+    for number in range(5):
+        assert f"compensated after s{number} was rejected" in found.endings
+        assert any(f"undoing s{number} is in doubt" in e for e in found.endings) == (number < 4)
+
+
+def test_a_workflow_too_long_to_search_is_refused(tmp_path):
+    with pytest.raises(DuraspecError, match=f"long.json: has {MOST_STEPS + 1} steps"):
+        explorations_of_file(workflow_file(tmp_path, MOST_STEPS + 1), deep=False)
