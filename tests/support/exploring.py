@@ -31,7 +31,7 @@ def assert_reduction_agrees(world, *, most_steps=10_000, most_twins=None):
     States with one key must have the same future: the same verdicts, edges, answers of every
     property, and successors' keys. By induction the reduced search then finds what the unreduced
     one does. Returns the depth that was completed and how many states shared a key with another.
-    With `most_twins`, only so many states of one key are followed, which gets much deeper.
+    With `most_twins`, only so many states of one key and level are followed, to get deeper.
     """
     level = [(None, world.start())]
     seen, futures, depth, merged = set(level), {}, 0, 0
@@ -53,8 +53,8 @@ def assert_reduction_agrees(world, *, most_steps=10_000, most_twins=None):
             for successor in ((step.after, step.ghost) for step in steps):
                 if successor not in seen:
                     seen.add(successor)
-                    twins[key := world.reduce(*successor)] += 1
-                    if most_twins is None or twins[key] <= most_twins:
+                    twins[kind := (world.reduce(*successor), depth)] += 1
+                    if most_twins is None or twins[kind] <= most_twins:
                         following.append(successor)
         level, depth = following, depth + 1
     return depth, merged

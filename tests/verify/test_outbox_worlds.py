@@ -53,7 +53,7 @@ def test_a_token_in_a_stores_event_is_caught():
 def test_states_with_one_key_have_one_future(machine):
     for world in [SMALL] if machine == "outbox" else explorations_of(machine):
         most_steps = 25_000 if machine == "outbox" else 4_000
-        depth, merged = assert_reduction_agrees(world, most_steps=most_steps, most_twins=2)
+        depth, merged = assert_reduction_agrees(world, most_steps=most_steps, most_twins=1)
         assert depth >= 5
         assert merged > 0
 
@@ -65,7 +65,7 @@ class Forgetful(NarrowWorld):
 
 def test_a_reduction_that_forgets_the_attempts_is_caught():
     with pytest.raises(AssertionError, match="one key, two futures"):
-        assert_reduction_agrees(Forgetful(2, ((2, 3),)), most_twins=3)
+        assert_reduction_agrees(Forgetful(2, ((2, 3),)), most_twins=1)
 
 
 class OneAttempt(NarrowWorld):

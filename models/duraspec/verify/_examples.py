@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from duraspec.core import Json
+from duraspec.core import Accepted, Json, Rejected
 from duraspec.verify._results import Example, ShownStep
 from duraspec.verify._search import AnyWorld, Path
 from duraspec.verify._subject import Subject
@@ -15,9 +15,12 @@ def example(world: AnyWorld, path: Path) -> Example:
     state: Any = None
     for command in path.commands:
         source = None if state is None else str(machine.status(state))
+        result: object
         try:
             result = machine.step(state, command)
-        except Exception:  # the last step of a counterexample to `step_is_total`
+        except Exception:
+            result = None
+        if not isinstance(result, Accepted | Rejected):  # a counterexample to `step_is_total`
             steps.append(ShownStep(wire.command.encode(command), source, source, None))
             break
         state = getattr(result, "state", state)

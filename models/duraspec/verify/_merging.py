@@ -46,7 +46,7 @@ def machine_report(subject: Subject, pieces: Sequence[Findings]) -> MachineRepor
         properties=tuple(sorted(properties, key=lambda each: list(Kind).index(each.kind))),
         edges_reached=tuple(sorted(reached, key=str)),
         edges_missed=missed,
-        endings=tuple(endings.values()),
+        endings=tuple(endings[name] for name in sorted(endings)),
         definition=subject.definition,
     )
 
@@ -133,5 +133,6 @@ def summary(machines: Sequence[MachineReport], verdict: Verdict) -> str:
         if results[result]
     )
     states = sum(each.states for machine in machines for each in machine.explorations)
-    what = machines[0].name if len(machines) == 1 else f"{len(machines)} machines"
+    first = machines[0].definition or machines[0].name
+    what = first if len(machines) == 1 else f"{len(machines)} machines"
     return f"{verdict}: {what}, {states:,} states; properties: {counts}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from duraspec.core import Accepted, DuraspecError
+from duraspec.core import Accepted, DuraspecError, Rejected
 from duraspec.verify._checks import STRUCTURE
 from duraspec.verify._search import (
     EDGES_AS_DECLARED,
@@ -73,7 +73,7 @@ def broken_by(
 
 def _breaks_structure(world: AnyWorld, name: str, steps: Sequence[AnyStep]) -> bool:
     if name == STEP_IS_TOTAL:
-        return False
+        return not all(isinstance(step.result, Accepted | Rejected) for step in steps)
     if name == EDGES_AS_DECLARED:
         return any(
             edge not in world.machine.edges

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeAlias
 
-from duraspec.core import Accepted, Edge, frozen
+from duraspec.core import Accepted, Edge, Rejected, frozen
 from duraspec.verify._graph import Graph, Progress
 from duraspec.verify._liveness import lassos
 from duraspec.verify._numbering import Numbering
@@ -23,6 +23,8 @@ AnyWorld: TypeAlias = World[Any, Any, Any]
 AnyStep: TypeAlias = Step[Any, Any, Any]
 
 MOST_STATES = 1_000_000
+MOST_DEPTH = 5_000
+"""A state that holds a log grows with its depth, and would fill the memory before MOST_STATES."""
 MOST_EXAMPLES = 20
 """Of one property: dead ends and traps are shown once for each place."""
 
@@ -31,6 +33,7 @@ NO_DEAD_ENDS = "no_dead_ends"
 EDGES_AS_DECLARED = "edges_as_declared"
 
 PLAIN = Pick()
+_ANSWERS = (Rejected, Accepted)
 
 
 @frozen
@@ -139,9 +142,12 @@ class _Search:
         found, ghost = self.found, self.world.start()
         self._visit(None, ghost, 0, 0)
         number, level_end = 0, 1
+        most_depth = max(MOST_DEPTH, most_states // 200) + len(self.world.machine.statuses)
         while self.frontier and len(self.parents) <= most_states and not self._is_satisfied():
             if number == level_end:
                 found.depth, level_end = found.depth + 1, len(self.parents)
+                if found.depth > most_depth:
+                    break
             self._expand(number, *self.frontier.popleft())
             number += 1
         found.states, found.complete = len(self.parents), not self.frontier
@@ -176,6 +182,10 @@ class _Search:
                 result = transition(state, command)
             except Exception as error:  # a refusal is a value, so whatever is raised is a fault
                 self._violate(STEP_IS_TOTAL, number, command, f"{type(error).__name__}: {error}")
+                continue
+            if not isinstance(result, _ANSWERS):
+                remark = f"step gave a {type(result).__name__}, neither Accepted nor Rejected"
+                self._violate(STEP_IS_TOTAL, number, command, remark)
                 continue
             next_ghost = remember(ghost, state, command, result)
             if isinstance(result, Accepted):

@@ -14,6 +14,7 @@ from duraspec.verify._results import (
 from duraspec.worlds._loading import OUR_NAMES
 
 WIDEST_ARGUMENTS = 90
+MOST_COMMANDS_IN_A_LINE = 12
 _FOUND = {Kind.GOAL: "reached", Kind.FALSE_CLAIM: "refuted", Kind.KNOWN_DEAD_END: "dead end"}
 
 
@@ -42,9 +43,14 @@ def _machine(machine: MachineReport) -> Iterator[str]:
     if machine.endings and (machine.definition or machine.source not in OUR_NAMES):
         yield "  It can end:"
         for ending in machine.endings:
-            commands = ", ".join(str(step.command.get("type")) for step in ending.example.steps)
-            yield f"    {ending.name}"
-            yield f"      after {commands}"
+            yield f"    {ending.name}{'' if machine.definition else _after(ending.example)}"
+
+
+def _after(example: Example) -> str:
+    commands = [str(step.command.get("type")) for step in example.steps]
+    if len(commands) > MOST_COMMANDS_IN_A_LINE:
+        return f", after {len(commands):,} commands"
+    return f", after {', '.join(commands)}"
 
 
 def _property(report: PropertyReport) -> Iterator[str]:
@@ -97,7 +103,7 @@ def _step(step: ShownStep) -> str:
     if len(arguments) > WIDEST_ARGUMENTS:
         arguments = f"{arguments[:WIDEST_ARGUMENTS]}..."
     if step.reply is None:
-        outcome = "raises"
+        outcome = "fails"
     else:
         outcome = f"-> {step.target}" if step.reply["ok"] else f"refused: {step.reply['reason']}"
     return " ".join(filter(None, (str(step.command.get("type")), arguments, outcome)))
