@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, IntegrityError
 from sqlalchemy.util.concurrency import await_only, in_greenlet
 
+from duraspec.sql._asynchronous import is_async_scoped
 from duraspec.sql._clock import Clock
 from duraspec.sql._errors import CommitUnknownError, RetryableError, StoreError, UnavailableError
 from duraspec.sql._failures import diagnose, summary
@@ -18,12 +19,17 @@ from duraspec.sql._schema._versions import current_schema
 from duraspec.sql._transaction import Transaction
 
 if TYPE_CHECKING:
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
     from sqlalchemy.orm import Session, scoped_session
 
 Result = TypeVar("Result")
 Caller: TypeAlias = Union[
-    Connection, "Session", "scoped_session[Any]", "AsyncConnection", "AsyncSession"
+    Connection,
+    "Session",
+    "scoped_session[Any]",
+    "AsyncConnection",
+    "AsyncSession",
+    "async_scoped_session[Any]",
 ]
 """Whatever holds the caller's transaction."""
 
@@ -164,7 +170,9 @@ def _begin_on_sqlite(connection: Connection, read_only: bool) -> None:
 
 
 def _join(caller: Any, read_only: bool) -> Connection:
-    if hasattr(caller, "run_sync"):
+    if not isinstance(caller, Connection) and (
+        hasattr(caller, "run_sync") or is_async_scoped(caller)
+    ):
         raise StoreError(f"with an {type(caller).__name__}, await the method named *_async")
     connection = caller.connection() if hasattr(caller, "get_bind") else caller
     if not isinstance(connection, Connection):

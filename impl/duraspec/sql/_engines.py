@@ -74,6 +74,8 @@ def _open_sqlite(url: URL) -> Engine:
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    # One row of broken UTF-8 would otherwise fail every query that meets it.
+    connection.text_factory = lambda content: content.decode(errors="surrogateescape")
     cursor = connection.cursor()
     for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
         cursor.execute(f"PRAGMA {setting}")

@@ -2,7 +2,7 @@
 
 from sqlalchemy.exc import DBAPIError
 
-from duraspec.sql._errors import RetryableError, StoreError, UnavailableError
+from duraspec.sql._errors import RetryableError, SchemaError, StoreError, UnavailableError
 
 # Serialization failure, deadlock, lock time-out.
 _POSTGRES_CONFLICTS = ("40001", "40P01", "55P03")
@@ -10,10 +10,10 @@ _POSTGRES_CONFLICTS = ("40001", "40P01", "55P03")
 _MARIADB_CONFLICTS = ((1020,), (1205,), (1213,))
 _SQLITE_CONFLICTS = ("SQLITE_BUSY", "SQLITE_LOCKED")
 
-# Connection, resources, shutdown, a standby that is read-only.
-_POSTGRES_OUTAGES = ("08", "53", "57P", "25006")
-# Disk full, table full, read-only, connection killed.
-_MARIADB_OUTAGES = ((1021,), (1114,), (1290,), (1927,))
+# Connection, resources, shutdown, statement time-out, a standby that is read-only, no privilege.
+_POSTGRES_OUTAGES = ("08", "53", "57P", "57014", "25006", "42501")
+# Disk full, table full, no privilege, read-only, connection killed, statement time-out.
+_MARIADB_OUTAGES = ((1021,), (1114,), (1142,), (1290,), (1927,), (1969,))
 _SQLITE_OUTAGES = tuple(
     f"SQLITE_{name}" for name in ("CANTOPEN", "CORRUPT", "FULL", "IOERR", "NOTADB", "READONLY")
 )
@@ -32,6 +32,8 @@ def diagnose(error: DBAPIError) -> StoreError | None:
         or number in _MARIADB_OUTAGES
     ):
         return UnavailableError(f"the database is unavailable: {summary(error)}")
+    if name == "42P01" or number == (1146,) or str(cause).startswith("no such table"):
+        return SchemaError(f"a table is missing: {summary(error)}")
     return None
 
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from sqlalchemy import Table
 
@@ -39,7 +39,7 @@ class RowMapping(Generic[Record]):
         check: Callable[[Record], bool] | None = None,
     ) -> None:
         self.table = table
-        self._codec = codec(record_type)
+        self._codec = codec(cast(Any, record_type))
         self._rest = rest
         self._check = check
         foreign = {*extra, rest}

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from pydantic_core import PydanticSerializationError, to_json
 from sqlalchemy import (
     ColumnElement,
     Executable,
@@ -140,9 +142,10 @@ def unpacked(columns: Mapping[str, Any]) -> TableValuedAlias:
 
 def packed(rows: Sequence[Row]) -> str:
     """The parameter of `unpacked`. A column that a row leaves out is null."""
-    document = _encode(rows)
-    if "\\u000" not in document and "\\ud" not in document:
-        return document
+    with suppress(PydanticSerializationError):  # It is quick, but refuses a lone surrogate.
+        document = to_json(rows).decode()
+        if "\\u000" not in document:
+            return document
     return _encode(
         [
             {name: escape(held) if isinstance(held, str) else held for name, held in row.items()}

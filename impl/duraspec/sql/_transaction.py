@@ -1,18 +1,24 @@
 """What an operation works with, whether the transaction is ours or the caller's."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, func, select
+from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, func, select, text
 
 from duraspec.core import Json, canonical_json
 from duraspec.sql import _statements as statements
-from duraspec.sql._clock import Clock
+from duraspec.sql._clock import POSTGRES_NOW, Clock
 from duraspec.sql._schema._builder import Schema
 from duraspec.sql._statements import EXPECTED, Names, Row
 from duraspec.sql._types import MARIADB
 
 _NOTIFY = select(func.pg_notify(bindparam("channel"), bindparam("topic")))
+# A sort that cannot be avoided then looks so dear that it would be compiled, unless that is off.
+_WITHOUT_SORTS = select(
+    POSTGRES_NOW, text("set_config('enable_sort', 'off', true), set_config('jit', 'off', true)")
+)
 
 
 def wake_channel(prefix: str) -> str:
@@ -33,13 +39,16 @@ class Transaction:
         """MariaDB's default isolation reads from a snapshot, unless the read takes a lock."""
         return self.dialect == "mariadb" and not self.ours
 
-    def follow_indexes(self) -> None:
+    def follow_indexes(self, now: int | None = None) -> int:
         """For a transaction of ours whose queries all have an index in their order.
 
         Until it has statistics, PostgreSQL would rather read and sort a whole backlog.
+        The same round trip brings the time, so this returns what `self.now(now)` would.
         """
-        if self.dialect == "postgresql" and self.ours:
-            self.connection.exec_driver_sql("SET LOCAL enable_sort = off")
+        if self.dialect != "postgresql" or not self.ours:
+            return self.now(now)
+        read = self.clock.note(self.execute(_WITHOUT_SORTS).scalar_one())
+        return read if now is None else now
 
     def now(self, given: int | None = None) -> int:
         """`given`, or else the database's clock at this moment."""
@@ -51,7 +60,7 @@ class Transaction:
 
     def execute(
         self, statement: Executable, values: Row | Sequence[Row] | None = None
-    ) -> CursorResult[Any]:
+    ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, values)
 
     def rows(self, statement: Executable, values: Row | None = None) -> list[Row]:

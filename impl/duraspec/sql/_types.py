@@ -36,6 +36,12 @@ def _decode(content: bytes) -> str:
         return content.decode(errors="surrogateescape")
 
 
+def _read_text(held: str | bytes | None) -> str | None:
+    if type(held) is str:
+        return unescape(held) if "\x01" in held else held
+    return _decode(held) if type(held) is bytes else None  # SQLite takes a blob in any column.
+
+
 class Text(TypeDecorator[str]):
     """Any string, of any length. Not for indexes."""
 
@@ -53,7 +59,7 @@ class Text(TypeDecorator[str]):
     def result_processor(self, dialect: Dialect, coltype: object) -> Any:
         if dialect.name in MARIADB:
             return lambda content: None if content is None else _decode(content)
-        return lambda text: unescape(text) if type(text) is str and "\x01" in text else text
+        return _read_text
 
 
 class Key(Text):

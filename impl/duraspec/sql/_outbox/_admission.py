@@ -63,6 +63,7 @@ class Admission:
             message.delivery_id: verdict.state
             for message, verdict in zip(messages, verdicts, strict=True)
             if isinstance(verdict, Accepted)
+            and self._rows.is_worth_inserting(message.idempotency_key)
         }
         created = self._insert(drafts)
         return [created.get(each.delivery_id) or self._reconsider(each) for each in messages]
@@ -98,6 +99,8 @@ class Admission:
         )
 
     def _insert(self, drafts: dict[str, Delivery]) -> dict[str, Enqueued]:
+        if not drafts:
+            return {}
         sequence = self._sequence
         numbers = self._rows.insert(list(drafts.values()), counted=sequence is not None)
         self._inserted += numbers.values()

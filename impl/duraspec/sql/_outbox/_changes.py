@@ -45,7 +45,9 @@ def change(
                 decided.setdefault(
                     command.delivery_id, Decided(stored.number if stored else 0, verdict)
                 )
-        written = rows.write([(stored, verdict.state) for stored, verdict in swaps])
+        swaps.sort(key=lambda swap: swap[0].number)  # Two batches then lock in the same order.
+        changes = [(stored, verdict.state) for stored, verdict in swaps]
+        written = rows.write(changes, remembered=not fresh)
         for (stored, verdict), done in zip(swaps, written, strict=True):
             if done:
                 decided[id_of(stored.delivery)] = Decided(stored.number, verdict)

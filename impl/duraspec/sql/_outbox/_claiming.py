@@ -4,8 +4,9 @@ A delivery that waits behind its ordering key is met once and *set aside*: it le
 due rows until the holder before it lets go. So a long line behind one failure costs nothing.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import TypeAlias
 
 from duraspec.core import MAX_SAFE_INTEGER, Accepted
 from duraspec.outbox import Delivery, Event
@@ -13,33 +14,54 @@ from duraspec.outbox.store import ClaimBatch
 from duraspec.outbox.store import _rules as rules
 from duraspec.sql._errors import accepted
 from duraspec.sql._outbox._deliveries import Deliveries, Stored
+from duraspec.sql._outbox._queries import Walk
 from duraspec.sql._statements import Row
+
+Claim: TypeAlias = tuple[int, Accepted[Delivery, Event]]
+"""A row's number, and the verdict that was written to it."""
 
 _MOST_AT_ONCE = 1_000
 
 
-def claim(rows: Deliveries, command: ClaimBatch) -> list[tuple[int, Accepted[Delivery, Event]]]:
-    tokens, excepted = command.attempt_tokens, command.except_destinations
-    line = _Line(rows)
+def claim(rows: Deliveries, command: ClaimBatch) -> list[Claim]:
+    line, most, excepted = _Line(rows), len(command.attempt_tokens), command.except_destinations
     walk = rows.queries.due(claiming=True, excepting=bool(excepted))
-    candidates = rows.walk(walk, len(tokens), now=command.now, excepted=excepted)
-    due = list(islice(rows.sound(line.unblocked(candidates)), len(tokens)))
-    verdicts = [
-        accepted(rules.claim(stored.delivery, command.now, token), "claim")
-        for stored, token in zip(due, tokens, strict=False)
+    due = line.take(walk, most, now=command.now, excepted=excepted)
+    return _lease(rows, line, due, command)
+
+
+def claim_from(rows: Deliveries, command: ClaimBatch, quotas: Mapping[str, int]) -> list[Claim]:
+    """For each destination in turn, the claim that excepts all the others."""
+    line, walk = _Line(rows), rows.queries.due_for_destination(rows.transaction.dialect)
+    due: list[Stored] = []
+    for destination, most in quotas.items():
+        due += line.take(walk, most, now=command.now, destination=destination)
+    return _lease(rows, line, due, command)
+
+
+def _lease(rows: Deliveries, line: "_Line", due: list[Stored], command: ClaimBatch) -> list[Claim]:
+    leased = [
+        (stored, accepted(rules.claim(stored.delivery, command.now, token), "claim"))
+        for stored, token in zip(due, command.attempt_tokens, strict=False)
     ]
-    pairs: list[tuple[Stored, Accepted[Delivery, Event]]] = list(zip(due, verdicts, strict=True))
-    rows.write([(stored, verdict.state) for stored, verdict in pairs])
+    rows.write([(stored, verdict.state) for stored, verdict in leased])
     for holder, blocked in line.blocked.items():
         _set_aside(rows, holder, blocked)
-    return [(stored.number, verdict) for stored, verdict in pairs]
+    return [(stored.number, verdict) for stored, verdict in leased]
 
 
 def next_due(rows: Deliveries, excepted: Sequence[str]) -> int | None:
     walk = rows.queries.due(claiming=False, excepting=bool(excepted))
-    candidates = rows.walk(walk, 1, now=MAX_SAFE_INTEGER, excepted=excepted)
-    first = next(rows.sound(_Line(rows).unblocked(candidates)), None)
-    return first.delivery.available_at if first else None
+    first = _Line(rows).take(walk, 1, now=MAX_SAFE_INTEGER, excepted=excepted)
+    return first[0].delivery.available_at if first else None
+
+
+def first_due_times(rows: Deliveries) -> dict[str, int]:
+    """By destination, from the index alone."""
+    queries, groups = rows.queries, rows.transaction.dialect == "mariadb"
+    query = queries.first_due_by_grouping if groups else queries.first_due_by_jumping
+    found = rows.transaction.execute(query, {"store": rows.store})
+    return {destination: int(at) for destination, at in found if isinstance(at, int | float)}
 
 
 class _Line:
@@ -50,7 +72,11 @@ class _Line:
         self._first_holders: dict[str, int | None] = {}
         self.blocked: dict[int, list[int]] = {}
 
-    def unblocked(self, candidates: Iterable[Row]) -> Iterator[Row]:
+    def take(self, walk: Walk, most: int, **values: object) -> list[Stored]:
+        candidates = self._rows.walk(walk, most, **values)
+        return list(islice(self._rows.sound(self._unblocked(candidates)), most))
+
+    def _unblocked(self, candidates: Iterable[Row]) -> Iterator[Row]:
         for row in candidates:
             holder = None if row["held_key"] is None else self._first_holder(row["held_key"])
             if holder is None or holder >= row["number"]:

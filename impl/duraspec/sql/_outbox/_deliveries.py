@@ -63,8 +63,21 @@ class Deliveries:
         return {row["delivery_id"]: row for row in rows}
 
     def find(self, column: str, value: str) -> Row | None:
-        key, fresh = {column: value, "store": self.store}, self.transaction.reads_may_be_stale
-        return self.transaction.find(self.queries.table, key, lock=fresh)
+        transaction, key = self.transaction, {column: value, "store": self.store}
+        row = transaction.find(self.queries.table, key)
+        if row is None and transaction.reads_may_be_stale:
+            return transaction.find(self.queries.table, key, lock=True)
+        return row
+
+    def is_worth_inserting(self, idempotency_key: str | None) -> bool:
+        """At MariaDB's default isolation, an insert that meets a duplicate locks the table's end.
+
+        Every other enqueuer would then wait for the caller's commit, so there we look first.
+        """
+        if idempotency_key is None or not self.transaction.reads_may_be_stale:
+            return True
+        key = {"idempotency_key": idempotency_key, "store": self.store}
+        return self.transaction.find(self.queries.table, key) is None
 
     def count_open(self) -> int:
         query = self.queries.open_count
@@ -84,26 +97,29 @@ class Deliveries:
         numbers = ((row["delivery_id"], transaction.insert_numbered(table, row)) for row in rows)
         return {delivery_id: number for delivery_id, number in numbers if number is not None}
 
-    def write(self, changes: Sequence[tuple[Stored, Delivery]]) -> list[bool]:
-        """Replace each record that is still as it was read, and say of each whether it was."""
+    def write(
+        self, changes: Sequence[tuple[Stored, Delivery]], *, remembered: bool = False
+    ) -> list[bool]:
+        """Replace each record that is still as it was read, and say of each whether it was.
+
+        A lease `remembered` from an earlier transaction must still have its token as well: a
+        failover that loses commits can repeat a generation.
+        """
         rows = []
         for (number, before), after in changes:
-            row, stage = progress(after), before.stage
+            row = progress(after)
             row["number"] = number
             row["expected_generation"] = before.generation
-            # A failover that loses commits can repeat a generation, but not a token.
-            token = stage.lease.attempt_token if isinstance(stage, Leased) else None
-            row["expected_attempt_token"] = token
+            if remembered:
+                assert isinstance(before.stage, Leased)
+                row["expected_attempt_token"] = before.stage.lease.attempt_token
             rows.append(row)
-        written = self.transaction.update_many(
-            self.queries.table,
-            rows,
-            expect=("generation", "attempt_token"),
-            columns=self.queries.progress,
-        )
-        for (before, after), done in zip(changes, written, strict=True):
-            if done and holds_its_key(before.delivery) and not holds_its_key(after):
-                self._call_the_next(before)
+        expect = ("generation", "attempt_token") if remembered else ("generation",)
+        table, columns = self.queries.table, self.queries.progress
+        written = self.transaction.update_many(table, rows, expect=expect, columns=columns)
+        for (stored, after), done in zip(changes, written, strict=True):
+            if done and holds_its_key(stored.delivery) and not holds_its_key(after):
+                self._call_the_next(stored)
         return written
 
     def delete(self, numbers: Sequence[int]) -> None:
@@ -113,7 +129,19 @@ class Deliveries:
         """Undo `_claiming._set_aside` for the next delivery of the key."""
         key = released.delivery.label.ordering_key
         values = {"store": self.store, "key": key, "after": released.number}
-        following = self.transaction.execute(self.queries.next_holder, values).first()
-        if following and following.phase == "waiting" and following.due_at is None:
-            self.transaction.execute(self.queries.bring_back, {"chosen": following.number})
+        following = self._lock_next_holder(values)
+        if following and following["phase"] == "waiting" and following["due_at"] is None:
+            self.transaction.execute(self.queries.bring_back, {"chosen": following["number"]})
             self.transaction.wake(TOPIC)
+
+    def _lock_next_holder(self, values: Row) -> Row | None:
+        transaction, queries = self.transaction, self.queries
+        if transaction.dialect != "mariadb" or transaction.reads_may_be_stale:
+            return next(iter(transaction.rows(queries.next_holder, values)), None)
+        # There that locking read would wait for an open transaction that enqueues under the key.
+        while number := transaction.execute(queries.first_holder, values).scalar():
+            row = transaction.find(queries.table, {"number": number}, lock=True)
+            if row and row["held_key"] is not None:
+                return row
+            values = {**values, "after": number}
+        return None

@@ -30,6 +30,7 @@ from duraspec.outbox import (
     UnknownOutcomePolicy,
 )
 from duraspec.outbox._check import is_well_formed
+from duraspec.outbox._limits import is_id
 from duraspec.outbox._record import LEASED, WAITING, Payload, Stage
 from duraspec.outbox._step import holds_its_key
 from duraspec.outbox.store import Settings
@@ -176,7 +177,7 @@ def delivery_in(row: Row, settings: Settings) -> Delivery:
         row["retry_count"],
         row["first_claimed_at"],
     )
-    if not is_well_formed(delivery):
+    if not (is_well_formed(delivery) and is_id(row["delivery_id"])):
         raise ValueError("it breaks the rules of its machine")
     due_at = delivery.available_at if row["phase"] == "waiting" else None
     if row["phase"] != PHASES[delivery.stage.state] or row["due_at"] not in (None, due_at):

@@ -24,6 +24,7 @@ _DURATIONS = {
     "visibility_timeout": "visibility_timeout_ms",
     "attempt_timeout": "attempt_timeout_ms",
 }
+_OPTION_FOR = {field: option for option, field in _DURATIONS.items()}
 
 
 class MessageOptions(TypedDict, total=False):
@@ -88,5 +89,5 @@ def faults(refused: Message, policy: Policy) -> list[str]:
         if not is_valid_message(
             trial, policy.unknown_outcome_policy, policy.max_inline_payload_bytes
         ):
-            found.append(field.name)
+            found.append(_OPTION_FOR.get(field.name, field.name))
     return found

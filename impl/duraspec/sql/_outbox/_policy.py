@@ -40,6 +40,8 @@ def policy_from(**options: Unpack[PolicyOptions]) -> Policy:
     if "retry_for" in options and "max_attempts" in options:
         raise StoreError("give retry_for or max_attempts, not both")
     retry_for = milliseconds(options.pop("retry_for", timedelta(days=1)), "retry_for")
+    if retry_for is None:
+        raise StoreError("retry_for should be a timedelta: retries cannot go on for ever")
     policy = _BASE
     for name, value in options.items():
         policy = _with(policy, name, value)
@@ -60,6 +62,8 @@ def _with(policy: Policy, name: str, value: object) -> Policy:
         raise TypeError(f"configure() got an unexpected keyword argument {name!r}")
     elif name == "max_backlog":
         changes = {} if value is None else {name: value, "unlimited_backlog": None}
+    elif name == "keep_unresolved" and not isinstance(value, bool):
+        raise StoreError(f"keep_unresolved should be True or False, not {value!r}")
     elif name == "unknown_outcome_policy":
         changes = {name: unknown_outcome_policy(value)}
     return replace(policy, **changes)  # type: ignore[arg-type]

@@ -3,7 +3,18 @@
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Executable, Select, bindparam, case, func, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Select,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+)
 from sqlalchemy.dialects import postgresql
 
 from duraspec.sql._schema._builder import Schema
@@ -34,6 +45,7 @@ class Queries:
         names = tuple(self.table.c.keys())
         self.progress = names[names.index("state") :]
         self.due = cache(self._due)
+        self.due_for_destination = cache(self._due_for_destination)
         self.by_ids = cache(self._by_ids)
 
     def through(self, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
@@ -59,6 +71,44 @@ class Queries:
         if claiming:
             query = query.with_for_update(skip_locked=True)
         return self.walk(query, "due_at", "delivery_id")
+
+    def _due_for_destination(self, dialect: str) -> Walk:
+        destination, due_at = self.column.destination_ref, self.column.due_at
+        wanted, now = (
+            bindparam("destination", type_=destination.type),
+            bindparam("now", type_=due_at.type),
+        )
+        order, bounds = ["due_at", "delivery_id"], [destination == wanted, due_at <= now]
+        if dialect == "postgresql":
+            # The same rows. Given an equality, the planner may filter the other index of due rows.
+            last = tuple_(destination, due_at) <= tuple_(wanted, now)
+            order = ["destination_ref", *order]
+            bounds = [destination >= wanted, last, due_at.is_not(None)]
+        query = self.through("outbox_due_by_destination", *bounds)
+        walk = self.walk(query.with_for_update(skip_locked=True), "due_at", "delivery_id")
+        columns = [self.column[name] for name in order]
+        first, rest = (each.order_by(None).order_by(*columns) for each in (walk.first, walk.rest))
+        return Walk(first, rest, walk.order)
+
+    @cached_property
+    def first_due_by_grouping(self) -> Select[Any]:
+        """Each destination with its first due time. MariaDB jumps from group to group."""
+        destination, due_at = self.column.destination_ref, self.column.due_at
+        query = self.through("outbox_due_by_destination", due_at.is_not(None))
+        return query.with_only_columns(destination, func.min(due_at)).group_by(destination)
+
+    @cached_property
+    def first_due_by_jumping(self) -> Select[Any]:
+        """The same for the others, which would read every row of a group."""
+        destination, due_at = self.column.destination_ref, self.column.due_at
+        waiting = self.through("outbox_due_by_destination", due_at.is_not(None))
+        in_order = waiting.order_by(destination, due_at).limit(literal_column("1"))
+        name_of, time_of = (in_order.with_only_columns(each) for each in (destination, due_at))
+        names = select(name_of.scalar_subquery().label("name")).cte("names", recursive=True)
+        following = name_of.where(destination > names.c.name).scalar_subquery()
+        names = names.union_all(select(following).where(names.c.name.is_not(None)))
+        first_time = time_of.where(destination >= names.c.name).scalar_subquery()
+        return select(names.c.name, first_time).where(names.c.name.is_not(None))
 
     def _by_ids(self, *, lock: bool) -> Select[Any]:
         query = self.through("outbox_by_id", self.column.delivery_id.in_(listed("ids")))
@@ -104,8 +154,8 @@ class Queries:
     @cached_property
     def set_aside(self) -> Executable:
         """The holder is rewritten too, so that a repeatable read from before now fails on it."""
-        number, holder = self.column.number, bindparam("holder")
-        due_at = case((number == holder, self.column.due_at))
+        number = self.column.number
+        due_at = case((number == bindparam("holder"), self.column.due_at))
         return self.table.update().where(number.in_(listed("numbers"))).values(due_at=due_at)
 
     @cached_property

@@ -45,10 +45,8 @@ def page_of(rows: Deliveries, found: Iterator[Row], limit: int) -> ReceiptPage:
 def counts(rows: Deliveries, states: Collection[State]) -> dict[State, int]:
     column = rows.queries.column
     query = rows.queries.through("outbox_by_phase", column.phase.in_({PHASES[s] for s in states}))
-    query = query.with_only_columns(column.state, func.count()).group_by(column.state)
-    found = {
-        state: count for state, count in rows.transaction.execute(query, {"store": rows.store})
-    }
+    by_state = query.with_only_columns(column.state, func.count()).group_by(column.state)
+    found = {each[0]: each[1] for each in rows.transaction.execute(by_state, {"store": rows.store})}
     return {state: found.get(state.value, 0) for state in states}
 
 

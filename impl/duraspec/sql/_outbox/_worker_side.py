@@ -1,11 +1,13 @@
 """The methods that a dispatcher calls: claim, begin, heartbeat, settle and sweep."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
-from duraspec.core import Data, Malformed, Rejected
+from duraspec.core import Data, Malformed, Rejected, is_integer
 from duraspec.outbox import Outcome, store
 from duraspec.outbox._check import Corruption
+from duraspec.outbox._limits import is_id
 from duraspec.outbox.store import Reason
 from duraspec.outbox.store._commands import Change
 from duraspec.outbox.store._validation import MOST_IN_A_BATCH, is_valid
@@ -22,6 +24,8 @@ AnyAttempt: TypeAlias = Attempt | store.Attempt
 """What `claim` gave, or just the delivery's id and the token."""
 Answer: TypeAlias = Attempt | Rejected[Any]
 
+_A_CLAIM = f"a claim of 1 to {MOST_IN_A_BATCH} deliveries"
+
 
 class WorkerSide(OutboxBase):
     """Each of these commits by itself: a lease inside a longer transaction would fence nothing."""
@@ -35,27 +39,30 @@ class WorkerSide(OutboxBase):
         now: int | None = None,
     ) -> list[Attempt]:
         """Lease up to `limit` due deliveries, or one for each of the tokens if you bring them."""
-        excepted = _names(except_destinations)
-        subject = f"a claim of 1 to {MOST_IN_A_BATCH} deliveries"
-        if attempt_tokens is None:
-            if type(limit) is not int or limit > MOST_IN_A_BATCH:
-                raise RejectedError(Reason.INVALID_INPUT, subject)
-            stem = new_token()
-            attempt_tokens = [f"{stem}.{position}" for position in range(limit)]
-        tokens = tuple(attempt_tokens)
+        tokens = _new_tokens(limit) if attempt_tokens is None else tuple(attempt_tokens)
+        return self._claim(_claiming.claim, tokens, _names(except_destinations), now)
 
-        def operation(rows: Deliveries) -> list[Attempt]:
-            rows.transaction.follow_indexes()
-            command = store.ClaimBatch(rows.transaction.now(now), tokens, excepted)
-            require_valid(command, rows.settings.policy, subject)
-            return [
-                Attempt(verdict.state, verdict.effects, token, (self._identity, number))
-                for (number, verdict), token in zip(
-                    _claiming.claim(rows, command), tokens, strict=False
-                )
-            ]
+    def claim_from(self, quotas: Mapping[str, int], *, now: int | None = None) -> list[Attempt]:
+        """Lease up to so many for each destination. The backlog of any other is never read."""
+        if not all(is_id(name) and is_integer(most) for name, most in quotas.items()):
+            raise RejectedError(Reason.INVALID_INPUT, "quotas, a count for each destination")
+        wanted = {name: most for name, most in quotas.items() if most}
+        if not wanted:
+            return []
+        claim = partial(_claiming.claim_from, quotas=wanted)
+        return self._claim(claim, _new_tokens(sum(wanted.values())), (), now)
 
-        return self._with_rows(operation)
+    def due_in(self, *, now: int | None = None) -> dict[str, int]:
+        """For each destination with a waiting delivery, the milliseconds until its first is due.
+
+        A hint: one that a claim has yet to find corrupt, or behind its ordering key, counts too.
+        """
+
+        def operation(rows: Deliveries) -> dict[str, int]:
+            present = rows.transaction.now(now)
+            return {name: at - present for name, at in _claiming.first_due_times(rows).items()}
+
+        return self._with_rows(operation, read_only=True)
 
     def next_due(self, *, except_destinations: Iterable[str] = ()) -> int | None:
         """When the first claimable delivery is, or was, due. `None` if none waits."""
@@ -109,14 +116,15 @@ class WorkerSide(OutboxBase):
         def operation(rows: Deliveries) -> Swept:
             # Deleting cannot be undone, so it never goes by a remembered policy.
             rows.settings = self._head.read(rows.transaction).settings
-            rows.transaction.follow_indexes()
-            command = store.Maintain(rows.transaction.now(now))
+            command = store.Maintain(rows.transaction.follow_indexes(now))
             require_valid(command, rows.settings.policy, "now")
             return _changes.sweep(rows, command.now)
 
         return self._with_rows(operation)
 
     claim_async = asynchronous(claim)
+    claim_from_async = asynchronous(claim_from)
+    due_in_async = asynchronous(due_in)
     next_due_async = asynchronous(next_due)
     begin_async = asynchronous(begin)
     settle_async = asynchronous(settle)
@@ -127,6 +135,24 @@ class WorkerSide(OutboxBase):
     def _identity(self) -> object:
         """Tells this outbox's attempts from those of another, whose row numbers mean nothing."""
         return self._queries, self.name
+
+    def _claim(
+        self,
+        claim: Callable[[Deliveries, store.ClaimBatch], list[_claiming.Claim]],
+        tokens: tuple[str, ...],
+        excepted: tuple[str, ...],
+        now: int | None,
+    ) -> list[Attempt]:
+        def operation(rows: Deliveries) -> list[_claiming.Claim]:
+            command = store.ClaimBatch(rows.transaction.follow_indexes(now), tokens, excepted)
+            require_valid(command, rows.settings.policy, _A_CLAIM)
+            return claim(rows, command)
+
+        identity = self._identity
+        return [
+            Attempt(verdict.state, verdict.effects, token, (identity, number))
+            for (number, verdict), token in zip(self._with_rows(operation), tokens, strict=False)
+        ]
 
     def _advance_each(
         self,
@@ -145,9 +171,11 @@ class WorkerSide(OutboxBase):
 
         def operation(rows: Deliveries) -> list[_changes.Decided]:
             commands = commands_at(rows.transaction.estimated_now(now))
+            # Commands differ only in id and token, and those of a remembered attempt are ours.
+            doubtful = commands[:1] if len(remembered) == len(commands) else commands
             if not (
                 len(commands) <= MOST_IN_A_BATCH
-                and all(is_valid(command, rows.settings.policy) for command in commands)
+                and all(is_valid(command, rows.settings.policy) for command in doubtful)
                 and len({command.delivery_id for command in commands}) == len(commands)
             ):
                 subject = f"a batch of up to {MOST_IN_A_BATCH} attempts, each at another delivery"
@@ -171,6 +199,13 @@ def _answer(verdict: Any, token: str, row: tuple[object, int]) -> Answer:
     if isinstance(verdict, Rejected):
         return verdict
     return Attempt(verdict.state, verdict.effects, token, row)
+
+
+def _new_tokens(count: int) -> tuple[str, ...]:
+    if not is_integer(count, 1, MOST_IN_A_BATCH):
+        raise RejectedError(Reason.INVALID_INPUT, _A_CLAIM)
+    stem = new_token()
+    return tuple(f"{stem}.{position}" for position in range(count))
 
 
 def _names(destinations: Iterable[str]) -> tuple[str, ...]:

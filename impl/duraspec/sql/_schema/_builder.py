@@ -34,6 +34,9 @@ class Schema:
             sqlite_autoincrement=any(getattr(part, "type", None) is Serial for part in parts),
         )
 
+    def tune_on_postgresql(self, table: Table, storage_parameters: str) -> None:
+        table.info["postgresql"] = storage_parameters
+
     def index(
         self, table: Table, name: str, *columns: str, unique: bool = False, sparse: str = ""
     ) -> None:

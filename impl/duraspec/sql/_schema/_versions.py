@@ -26,6 +26,8 @@ def current_schema(prefix: str) -> Schema:
 def create(operations: "Operations", table: Table) -> None:
     """MariaDB commits each of these alone, so a migration that was cut off must be repeatable."""
     operations.execute(CreateTable(table, if_not_exists=True))
+    if tuning := table.info.get(operations.get_context().dialect.name):
+        operations.execute(f"ALTER TABLE {table.name} SET ({tuning})")
     for index in sorted(table.indexes, key=lambda index: str(index.name)):
         operations.execute(CreateIndex(index, if_not_exists=True))
 

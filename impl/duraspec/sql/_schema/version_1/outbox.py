@@ -87,6 +87,9 @@ def _define_deliveries(schema: Schema) -> None:
         Column("retention", Key(16)),  # resolved or unresolved, once a sweep might delete it
         CheckConstraint("attempt <= max_attempts", name=schema.name("outbox_attempts_bounded")),
     )
+    # Room on a row's page lets a begin or a heartbeat touch no index. Vacuuming early keeps the
+    # head of the due indexes short, however long the history.
+    schema.tune_on_postgresql(table, "fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02")
     # `store` comes second, so that a planner without statistics is not tempted by the wrong index.
     schema.index(table, "outbox_by_id", "delivery_id", "store", unique=True)
     schema.index(
@@ -94,6 +97,12 @@ def _define_deliveries(schema: Schema) -> None:
     )
     schema.index(table, "outbox_by_phase", "phase", "store", "number")
     schema.index(table, "outbox_due", "store", "due_at", "delivery_id", sparse="due_at")
+    schema.index(
+        table,
+        "outbox_due_by_destination",
+        *("store", "destination_ref", "due_at", "delivery_id"),
+        sparse="due_at",
+    )
     schema.index(table, "outbox_holders", "held_key", "store", "number", sparse="held_key")
     schema.index(
         table,
