@@ -119,10 +119,11 @@ def _beside(arrow: Element, label: Area) -> Iterator[Point]:
 
 
 def _within(group: Element, label: Area) -> Iterator[Point]:
-    """The moves along the top and the bottom of the group's frame."""
+    """The moves along the top and the bottom of the group's frame, and to just outside it."""
     frame = outline_of(group.findall("path")[0])
-    across = range(int(frame.left + 8 - label.left), int(frame.right - 8 - label.right), 4)
-    return product(across, (0, frame.bottom - 2 - label.bottom))
+    across = range(int(frame.left + 2 - label.left), int(frame.right - 2 - label.right), 3)
+    yield from product(across, (0, frame.bottom - 2 - label.bottom))
+    yield from ((frame.left - _GAP - label.right, 0), (frame.right + _GAP - label.left, 0))
 
 
 def _holds(page: Area, area: Area) -> bool:

@@ -21,14 +21,25 @@ class CheckView:
     def __init__(self, check: Check) -> None:
         self.check = check
         failures = sorted(check.failures, key=lambda each: (each.known, not each.steps))
-        self.stories = list(map(_story, failures))
+        self.stories = [_story(each) for each in failures if each.steps or each.race]
+        self.other_failures = [each for each in failures if not (each.steps or each.race)]
         self.gaps = [each for each in check.coverage if each.reach is not Reach.COVERED]
         reach = {each.name: each.reach for each in check.coverage if each.kind == "edges"}
         reached = {edge: reach.get(str(edge)) for edge in check.outline.edges}
+        not_refused = {
+            (step.source, _name(step.command))
+            for failure in failures
+            for step in failure.steps[-1:]
+            if step.differences and _is_accepted(step.actual) and not _is_accepted(step.expected)
+        }
         self.figure = coverage(
             check.outline,
             covered=(edge for edge in reached if reached[edge] is Reach.COVERED),
-            failed=(edge for edge in reached if reached[edge] is Reach.FAILED),
+            failed=(
+                edge
+                for edge in reached
+                if reached[edge] is Reach.FAILED or (edge.source, edge.command) in not_refused
+            ),
         )
 
 
@@ -42,7 +53,7 @@ def _story(failure: Failure) -> Story:
     broken = (f"It breaks {claim.name}: {claim.statement}" for claim in failure.properties)
     race = failure.race
     return Story(
-        f"{'Known: ' if failure.known else ''}{failure.name}",
+        f"{'Known: ' if failure.known else ''}{' / '.join(failure.name.split('/')[2:])}",
         " ".join((failure.rule, *broken)),
         scenes,
         failed=not failure.known,
@@ -62,7 +73,7 @@ def _scene(step: ShownStep, function: str | None) -> Scene:
     effects = step.actual.get("effects") if isinstance(step.actual, dict) else None
     return replace(
         scene,
-        outcome=f"(should be) {scene.outcome}" if mismatches else scene.outcome,
+        outcome=f"(specified: {scene.outcome})" if mismatches else scene.outcome,
         after=step.before if step.after is None else step.after,
         effects=effects if isinstance(effects, list) else (),
         mismatches=mismatches,
@@ -92,6 +103,10 @@ def _span(operation: Operation, place: int | None, stuck: bool) -> Span:
     detail = outcome + ("; cannot come next" if stuck else order)
     ends = operation.called_ms, operation.returned_ms
     return Span(f"process {operation.process}", *ends, _name(operation.command), detail, kind)
+
+
+def _is_accepted(reply: Json) -> bool:
+    return isinstance(reply, dict) and reply.get("ok") is True
 
 
 def _name(command: Json) -> str:

@@ -1,0 +1,231 @@
+"""The pages, as a browser shows them."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from duraspec import outbox
+from duraspec.conformance import PythonTarget, Specification, conform
+from duraspec.conformance._report import Operation, Race
+from duraspec.core import Accepted
+from duraspec.histories import check_history
+from duraspec.report import write_page, write_site
+from duraspec.verify import verify
+from tests.support import ROOT, duraspec, require_module
+from tests.support.browser import chromium, opened
+from tests.support.diagrams import FOLDER, SUBJECTS
+
+MARKUP = "<img src=x onerror=alert(1)></script></svg>"
+
+
+def never_counts_retries(delivery, command):
+    result = outbox.step(delivery, command)
+    if isinstance(result, Accepted):
+        return replace(result, state=replace(result.state, retry_count=0))
+    return result
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require_module("pygraphviz")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture(scope="module")
+def failed_run():
+    faulty = replace(outbox.MACHINE, step=never_counts_retries)
+    return conform(PythonTarget(lambda: Specification(faulty)), "outbox", fail_fast=True)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, failed_run):
+    folder = tmp_path_factory.mktemp("site")
+    orders = str(ROOT / "examples" / "orders.toml")
+    results = [
+        replace(failed_run, implementation="first").to_json(),
+        replace(failed_run, implementation="second", checks=()).to_json(),
+        check_history("outbox", ROOT / "examples" / "deliveries.csv").to_json(),
+        verify(orders).to_json(),
+    ]
+    write_site(folder, machines=["outbox", orders], results=results)
+    return folder
+
+
+def lit(page):
+    return page.locator("svg .node.lit text:first-of-type").all_text_contents()
+
+
+def test_a_machines_page(browser, site):
+    with opened(browser, site / "outbox.html") as page:
+        row = page.locator(".matrix tr", has=page.get_by_role("button", name="claimed", exact=True))
+        assert "→ attempting" in row.locator("td").nth(2).inner_text()
+        assert "✗ stale_attempt" in row.locator("td").nth(2).inner_text()
+        assert "○ not checked" in page.locator("h2").last.inner_text()
+
+        page.locator("svg text[data-edge]", has_text="begin").click()
+        assert page.locator("aside h3:visible").inner_text() == "claimed → attempting, by begin"
+        changed = page.locator("aside tr.changed:visible").all_inner_texts()
+        assert 'state\t"claimed"\t"attempting"' in changed
+
+        page.locator("svg .node", has_text="retry_scheduled").focus()
+        page.keyboard.press("Enter")
+        assert page.locator("aside h3:visible").inner_text() == "retry_scheduled"
+        assert lit(page) == ["retry_scheduled"]
+
+    with opened(browser, site / "orders.html") as page:
+        row = page.locator(".properties tr", has_text="no_traps")
+        assert "✓ exhausted" in row.inner_text()
+
+
+def test_a_failure_is_stepped_through_with_the_diagram_following(browser, site):
+    with opened(browser, site / "first.html") as page:
+        assert page.locator("svg text.failed").first.text_content().startswith("\u00d7")
+        story = page.locator(".story").first
+        assert story.locator("tr.differs:visible").inner_text() == "state.retry_count\t1\t0"
+        assert lit(page) == ["retry_scheduled"]
+
+        story.locator(".step").first.click()
+        assert lit(page) == ["queued"]
+        page.keyboard.press("ArrowRight")
+        assert lit(page) == ["claimed"]
+        assert story.locator("output").inner_text().startswith("Step 2 of")
+        assert story.locator(".scene:visible").count() == 1
+
+        page.emulate_media(media="print")
+        assert story.locator(".scene:visible").count() == story.locator(".step").count()
+
+
+def test_a_page_reads_without_its_script(browser, site):
+    with opened(browser, site / "first.html", java_script_enabled=False) as page:
+        story = page.locator(".story").first
+        assert story.locator(".scene:visible").count() == story.locator(".step").count() >= 3
+
+
+def test_a_history_shows_how_often_each_edge_was_taken(browser, site):
+    with opened(browser, site / "deliveries-csv-against-outbox.html") as page:
+        labels = page.locator("svg .edge").all_text_contents()
+        assert any("enqueue" in label and "3 times" in label for label in labels)
+        assert page.locator("svg text.failed").text_content() == "\u00d7 illegal, once"
+
+
+def test_runs_combine_into_a_table_that_links_to_them(browser, site):
+    with opened(browser, site / "index.html") as page:
+        assert "outbox, transition\t✗ violated" in page.locator(".comparison").inner_text()
+        page.locator(".comparison a").click()
+        assert page.locator("h1").inner_text().startswith("first")
+
+
+def test_a_race_is_a_timeline_in_which_overlapping_calls_overlap(browser, failed_run, tmp_path):
+    claims = [
+        Operation(process, {"type": "store_claim"}, called, returned, {"ok": True})
+        for process, called, returned in ((1, 0.0, 2.0), (2, 1.0, 3.0), (1, 4.0, 5.0))
+    ]
+    [check] = failed_run.checks
+    failure = replace(check.failures[0], race=Race(tuple(claims), None, (0,), 1, ()))
+    run = replace(failed_run, checks=(replace(check, failures=(failure,)),))
+    with opened(browser, write_page(run.to_json(), tmp_path)) as page:
+        first, last, second = (e.bounding_box() for e in page.locator(".timeline span").all())
+        assert first["x"] < second["x"] < first["x"] + first["width"] < last["x"]
+        assert second["y"] > first["y"]
+        assert "cannot come next" in page.locator(".timeline .failed").inner_text()
+
+
+def test_a_sagas_run_is_a_timeline(browser, tmp_path):
+    (tmp_path / "pay.toml").write_text('name = "pay"\n[[steps]]\nname = "charge"')
+    result = verify("saga", definition=tmp_path / "pay.toml")
+    with opened(browser, write_page(result.to_json(), tmp_path)) as page:
+        timeline = page.locator(".story", has_text="It can end: completed").locator(".timeline")
+        assert timeline.first.locator("b").all_text_contents() == ["saga", "step charge"]
+        assert "execute #1succeeded" in timeline.first.text_content()
+
+
+def test_text_from_outside_stays_text(browser, failed_run, tmp_path):
+    name = json.dumps(MARKUP)
+    edges = f"[{{from = {name}, on = {name}, to = {name}}}]"
+    machine = tmp_path / "machine.toml"
+    machine.write_text(
+        f"name = {name}\ninitial = {name}\nedges = {edges}\n[states]\n{name} = {name}"
+    )
+    (tmp_path / "log.jsonl").write_text(json.dumps({"key": f"{MARKUP}\u202e", "state": MARKUP}))
+    results = [
+        json.loads(json.dumps(failed_run.to_json()).replace("order.paid", MARKUP)),
+        replace(failed_run, implementation=MARKUP, broken=MARKUP).to_json(),
+        check_history(str(machine), tmp_path / "log.jsonl").to_json(),
+        verify(str(machine)).to_json(),
+    ]
+    write_site(tmp_path / "site", machines=[str(machine)], results=results)
+    for path in (tmp_path / "site").iterdir():
+        with opened(browser, path) as page:
+            assert page.locator("img").count() == 0
+            assert MARKUP in page.locator("main").text_content()
+            assert "\u202e" not in page.content()
+
+
+def test_every_page_fits_a_phone_and_follows_the_colour_scheme(browser, site):
+    phone = {"viewport": {"width": 360, "height": 700}}
+    for path in site.iterdir():
+        with opened(browser, path, **phone) as page:
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path.name
+            paper = "getComputedStyle(document.body).backgroundColor"
+            light = page.evaluate(paper)
+            page.emulate_media(color_scheme="dark")
+            assert page.evaluate(paper) != light
+            page.emulate_media(media="print")
+            assert page.evaluate(paper) == light
+
+
+OVERLAPS = """() => {
+  const texts = [...document.querySelectorAll("text")].map((text) => {
+    const { x, y, width, height } = text.getBBox(); // higher than the letters
+    return { text, left: x + 1, right: x + width - 1, top: y + 4, bottom: y + height - 3 };
+  });
+  const dots = [...document.querySelectorAll(".edge path")].flatMap((path) =>
+    Array.from({ length: path.getTotalLength() / 6 }, (_, step) => {
+      const { x, y } = path.getPointAtLength(6 * step);
+      return { left: x, right: x, top: y, bottom: y };
+    }));
+  const meet = (a, b) =>
+    a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+  return texts
+    .filter((a) => [...texts, ...dots].some((b) => meet(a, b)))
+    .map((a) => a.text.textContent);
+}"""
+
+
+def test_nothing_overlaps_in_the_committed_diagrams(browser):
+    with opened(browser, FOLDER / "fault.svg") as page:
+        page.locator("text").first.evaluate("(text) => text.after(text.cloneNode(true))")
+        assert page.evaluate(OVERLAPS) != []
+        found = {}
+        for name in SUBJECTS:
+            page.goto((FOLDER / f"{name}.svg").as_uri())
+            found[name] = page.evaluate(OVERLAPS)
+    assert found == {name: [] for name in SUBJECTS}
+
+
+def test_the_command_verifies_a_machine_and_prints_the_path(tmp_path):
+    require_module("pygraphviz")
+    result = duraspec("report", "--out", tmp_path, "examples/orders.toml")
+    assert (result.stdout, result.stderr) == (f"Report: {tmp_path / 'index.html'}\n", "")
+    assert "✓ exhausted" in (tmp_path / "orders.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("{", "not JSON"),
+        ("[]", "not a result"),
+        ('{"kind": "trace", "format": 2}', "reads format 1"),
+        ('{"kind": "conformance", "format": 1}', "generator"),
+    ],
+)
+def test_a_file_that_is_no_whole_result_is_refused(tmp_path, content, problem):
+    require_module("pygraphviz")
+    (tmp_path / "run.json").write_text(content)
+    result = duraspec("report", "--out", "site", "run.json", cwd=tmp_path)
+    assert result.returncode == 2
+    assert result.stderr.startswith("error: run.json: ")
+    assert problem in result.stderr
+    assert not (tmp_path / "site").exists()
