@@ -7,8 +7,9 @@ import pytest
 
 from duraspec import saga
 from duraspec.core import Accepted, DuraspecError
+from duraspec.saga import Phase, TimerKind
 from duraspec.verify._search import end_of, explore
-from duraspec.worlds import explorations_of
+from duraspec.worlds import Pick, explorations_of
 from duraspec.worlds._saga_system import Bounds, explorations_of_file, world_of_steps
 from duraspec.worlds._saga_system._explorations import (
     ACCEPT,
@@ -17,7 +18,14 @@ from duraspec.worlds._saga_system._explorations import (
     RESOLVE_ONLY,
     UNDO,
 )
-from duraspec.worlds._saga_system._state import RetryCompensation, RetryResolution
+from duraspec.worlds._saga_system._ledger import Conduct
+from duraspec.worlds._saga_system._state import (
+    CommandArrives,
+    ResultArrives,
+    RetryCompensation,
+    RetryResolution,
+    TimerFires,
+)
 from tests.seeded.saga_system import BREAKING
 from tests.support.exploring import assert_reduction_agrees, counterexample
 
@@ -41,6 +49,30 @@ def test_without_p2_one_slow_reply_halts_a_healthy_step():
     path = counterexample(world, faulty, "slowness_halts_nothing")
     moves = sorted(getattr(each, "phase", each.type) for each in path.commands)
     assert moves == ["execute", "resolve", "start", "timer_fires"]
+
+
+def test_an_undo_whose_doubt_arrives_after_the_escalation_can_still_be_settled():
+    """The original refuses both retries here, so that the saga can only be closed."""
+    original, world = BREAKING["doubtful_undo_is_queryable"]
+    (start,) = world.commands(None, None, Pick())
+    history = [
+        start,
+        CommandArrives("reserve", Phase.EXECUTE, 1),
+        TimerFires(TimerKind.STEP_TIMEOUT, "reserve", 1),
+        CommandArrives("reserve", Phase.CANCEL, 1),
+        ResultArrives("reserve", Phase.CANCEL, 1, "already_terminal"),
+        CommandArrives("reserve", Phase.COMPENSATE, 1, Conduct.CANNOT_TELL),
+        TimerFires(TimerKind.COMPENSATE_TIMEOUT, "reserve", 1),
+        ResultArrives("reserve", Phase.COMPENSATE, 1, "unknown"),
+    ]
+    stranded, _ = end_of(world, history)
+    assert original.step(stranded, RetryCompensation()).reason == "plan_not_resumable"
+    assert original.step(stranded, RetryResolution()).reason == "nothing_unresolved"
+
+    query = "reserve", Phase.RESOLVE, 1
+    history += RetryResolution(), CommandArrives(*query), ResultArrives(*query, "succeeded")
+    settled, _ = end_of(world, history)
+    assert (settled.saga.status, settled.parties[0].ledger.undone) == ("compensated", 1)
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,14 @@ def is_in_doubt(row: JournalRow, direction: Direction) -> bool:
     return row.forward in (ForwardStatus.UNKNOWN, ForwardStatus.TIMED_OUT)
 
 
+def needs_no_open_round(direction: Direction) -> bool:
+    """An operator may ask about an undo that is in doubt, even if nobody has asked yet.
+
+    Otherwise an `unknown` that arrives after the saga escalated is neither retried nor queried.
+    """
+    return direction == Direction.COMPENSATING
+
+
 def disarm_old_budgets(draft: Draft) -> None:
     """A new round of queries ends every earlier budget, which would otherwise cut it short."""
     budgets = BUDGETS.values()

@@ -113,7 +113,8 @@ def _retry_resolution(draft: Draft, entry: Operation) -> None:
         raise RefusedError(Reason.NO_RESOLVER)
     row = draft.row(step.name)
     unanswered = row.resolution in (ResolutionStatus.PENDING, ResolutionStatus.HALTED)
-    if not (unanswered and _corrections.is_in_doubt(row, draft.direction)):
+    may_ask = unanswered or _corrections.needs_no_open_round(draft.direction)
+    if not (may_ask and _corrections.is_in_doubt(row, draft.direction)):
         raise RefusedError(Reason.NOTHING_UNRESOLVED)
     draft.operations += (entry,)
     query(draft, step.name, count(draft.attempts, step.name, Phase.RESOLVE) + 1)

@@ -126,6 +126,16 @@ def _doubt_is_queryable(step: SystemStep) -> bool:
     return doubted not in ("unknown", "timed_out")
 
 
+def _doubtful_undo_is_queryable(step: SystemStep) -> bool:
+    if not isinstance(step.command, RetryResolution) or step.before is None or step.accepted:
+        return True
+    state = step.before.saga
+    return state.status != Status.MANUAL_INTERVENTION or not any(
+        row.compensation == "unknown" and terms.resolution is not None
+        for row, terms in zip(state.steps, state.definition.steps, strict=True)
+    )
+
+
 def _from_the_saga(name: str) -> SystemProperty:
     invariant = next(each for each in saga.MACHINE.invariants if each.name == name)
     return _of_states(name, invariant.statement, lambda system: invariant.holds(system.saga))
@@ -188,6 +198,11 @@ PROPERTIES: tuple[SystemProperty, ...] = (
         "doubt_is_queryable",
         "An operator can always ask again about a step whose queries went unanswered.",
         _doubt_is_queryable,
+    ),
+    Property(
+        "doubtful_undo_is_queryable",
+        "An operator can always ask about an undo that is in doubt, unless its step is local.",
+        _doubtful_undo_is_queryable,
     ),
     _from_the_saga("waiting_has_one_budget"),
 )
