@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -56,6 +57,16 @@ def test_a_trap_is_a_path_into_a_loop_without_a_way_out(tmp_path):
     (trap,) = results(verify(plain(tmp_path, "axz ayb bvc cwb")))["no_traps"].examples
     assert (commands(trap), trap.loop_from) == (["create", "y", "v", "w"], 2)
     assert verify(plain(tmp_path, "axz ayb bvc cwb cxa")).verdict == "held"
+
+
+def test_every_ending_is_named_but_their_examples_do_not_grow_with_the_square(tmp_path):
+    names = [f"s{number}" for number in range(600)]
+    rows = ", ".join(f'{{from = "{a}", on = "go", to = "{b}"}}' for a, b in pairwise(names))
+    path = tmp_path / "chain.toml"
+    path.write_text(f'states = {names}\ninitial = "s0"\nfinal = {names}\nedges = [{rows}]')
+    endings = verify(str(path)).machines[0].endings
+    assert len(endings) == 600
+    assert 0 < sum(len(each.example.steps) for each in endings) <= 20_000
 
 
 def test_one_command_may_have_several_targets(tmp_path):

@@ -27,6 +27,8 @@ MOST_DEPTH = 5_000
 """A state that holds a log grows with its depth, and would fill the memory before MOST_STATES."""
 MOST_EXAMPLES = 20
 """Of one property: dead ends and traps are shown once for each place."""
+MOST_ENDING_STEPS = 20_000
+"""In all examples of endings together. Further endings are only named."""
 
 STEP_IS_TOTAL = "step_is_total"
 NO_DEAD_ENDS = "no_dead_ends"
@@ -130,6 +132,7 @@ class _Search:
         liveness = [each for each in world.liveness if self._judges(each.name)]
         self.graph = Graph(world, liveness) if liveness else None
         self.dead_statuses: set[str | None] = set()
+        self.ending_steps = 0
 
     def _judges(self, name: str) -> bool:
         return not self.only or name in self.only
@@ -208,7 +211,7 @@ class _Search:
         if self.graph:
             self.graph.add_moves(number, moves, is_dead_end and self._judges(NO_DEAD_ENDS))
         if (ending := world.ending(state, ghost)) is not None and ending not in found.endings:
-            found.endings[ending] = Path(self._commands_to(number))
+            self._note_ending(number, ending)
 
     def _judge(self, number: int, step: AnyStep, watches: list[_Watch]) -> None:
         for watch in watches:
@@ -231,6 +234,12 @@ class _Search:
                 if self.declared and edge not in self.declared:
                     remark = f"{edge} is not declared"
                     self._add(EDGES_AS_DECLARED, number, (step.command,), remark)
+
+    def _note_ending(self, number: int, ending: str) -> None:
+        self.ending_steps += self.found.depth
+        shown = self.ending_steps <= MOST_ENDING_STEPS
+        untold = Path((), remark="too many endings to show the way to each")
+        self.found.endings[ending] = Path(self._commands_to(number)) if shown else untold
 
     def _note_dead_end(self, number: int, state: Any, ghost: Any) -> None:
         for known in self.world.known_dead_ends:

@@ -50,7 +50,7 @@ def _after(example: Example) -> str:
     commands = [str(step.command.get("type")) for step in example.steps]
     if len(commands) > MOST_COMMANDS_IN_A_LINE:
         return f", after {len(commands):,} commands"
-    return f", after {', '.join(commands)}"
+    return f", after {', '.join(commands)}" if commands else ""
 
 
 def _property(report: PropertyReport) -> Iterator[str]:
