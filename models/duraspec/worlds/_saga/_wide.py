@@ -75,7 +75,11 @@ class WideWorld(World[Saga, saga.Command, Scene]):
             return ()
         sent = Counter((each.step, each.phase) for each in state.attempts)
         latest = state.attempts[-1]
+        waiting = frozenset((each.phase, each.attempt) for each in offers.unanswered(state))
+        done = sum(row.forward == "succeeded" for row in state.steps)
         return [
+            (done, len(state.steps), state.deadline_at is None),
+            (state.direction, (saga.Phase.RESOLVE, 1) in waiting, latest.phase, latest.attempt > 1),
             (latest.phase, state.direction, min(sent[latest.step, latest.phase], 11)),
             *((entry.action, state.failure_code) for entry in state.operations),
         ]
@@ -87,6 +91,7 @@ def _starts(now: int, pick: Pick) -> Iterator[saga.Start]:
     undone = offers.plain_start(workflow(CANCELLABLE, late=UNDO), now, pick(_POLICIES))
     yield replace(undone, trigger_kind=TriggerKind.ADMIN, trigger_id=pick(("op-1", "placed")))
     yield replace(two, definition=workflow(RESOLVE_ONLY), deadline_at=now + 10)
+    yield replace(two, definition=workflow(LOCAL, LOCAL, LOCAL), deadline_at=now)
     yield replace(two, definition=workflow(LOCAL, CANCELLABLE, pivot=True), policy=None)
     definition = data.any_workflow(pick)
     yield saga.Start(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from duraspec.saga import Lifecycle, Saga, store
+from duraspec.saga import Attempt, Lifecycle, Result, Saga, store
 from duraspec.saga.store import Handled, Handling, Lease, Started, Store
 from duraspec.worlds._properties import Property, Step
 from duraspec.worlds._saga_store._history import History, firings, is_applied
@@ -133,19 +133,16 @@ def _kept_results_are_applied(before: Store, step: StoreStep, after: Store) -> b
         for result, reply in zip(given, step.effects, strict=False)
         if isinstance(result, store.Result) and reply == Handled(result.saga_id, Handling.DEFERRED)
     ]
-    taken = {
-        (record.key, each.step, each.phase, each.attempt)
-        for record in after.sagas
-        for each in (
-            *(sent for sent in record.saga.attempts if sent.status != "started"),
-            *(record.deferred or () if record.saga.is_paused else ()),
-        )
-    }
-    stored = _sagas(after)
-    return all(
-        saga_id not in stored or (saga_id, each.step, each.phase, each.attempt) in taken
-        for saga_id, each in promised
-    )
+    stored = {record.key: record for record in after.sagas}
+    return all(_is_taken(stored[key], result) for key, result in promised if key in stored)
+
+
+def _is_taken(record: store.Record, result: Result) -> bool:
+    taken: list[Attempt | Result] = [a for a in record.saga.attempts if a.status != "started"]
+    if record.saga.is_paused:
+        taken += record.deferred or ()
+    answered = result.step, result.phase, result.attempt
+    return any((each.step, each.phase, each.attempt) == answered for each in taken)
 
 
 PROPERTIES: tuple[StoreProperty, ...] = (

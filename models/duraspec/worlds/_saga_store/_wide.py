@@ -28,7 +28,7 @@ class WideWorld(StoreWorld):
     unreachable_reasons = MappingProxyType(
         {
             "journal_broken": "It defends against a state that no history from start gives.",
-            "not_due": "A timer is claimed once it is due, so it takes a clock that runs backwards.",
+            "not_due": "A timer is claimed once it is due, so the clock would have to run back.",
         }
     )
 

@@ -200,7 +200,11 @@ MACHINE: Machine[Store, Command] = Machine(
     operator_commands=(commands.Operate.type, commands.Advance.type, commands.SetLimits.type),
     timer_commands=(commands.ClaimTimers.type, commands.FireTimer.type),
     skipping_commands=(commands.ClaimTimers.type,),
-    piecewise_commands=(commands.ResultBatch.type, commands.FireTimerBatch.type),
+    piecewise_commands=(
+        commands.ResultBatch.type,
+        commands.FireTimerBatch.type,
+        commands.StartScheduled.type,
+    ),
     inner_edges=_edges_of_rows,
     invariants=INVARIANTS,
     limits={"timers in a claim": MOST_CLAIMED, "items in a batch or on a page": MOST_ITEMS},
