@@ -1,0 +1,31 @@
+"""Workers that run the stored protocols, and the transports that carry their messages."""
+
+from duraspec.workers._breaker import Breaker
+from duraspec.workers._http._signed import HttpReceiver, SignedHttp
+from duraspec.workers._http._webhook import Endpoint, Webhook
+from duraspec.workers._message import Message
+from duraspec.workers._metrics import Metrics
+from duraspec.workers._receivers import CommandReceiver, ResultReceiver, handles
+from duraspec.workers._redis._stream import RedisStream
+from duraspec.workers._tracing import current_traceparent
+from duraspec.workers._transport import Transport
+from duraspec.workers._webhooks import Webhooks
+from duraspec.workers._worker import Worker
+
+__all__ = [
+    "Breaker",
+    "CommandReceiver",
+    "Endpoint",
+    "HttpReceiver",
+    "Message",
+    "Metrics",
+    "RedisStream",
+    "ResultReceiver",
+    "SignedHttp",
+    "Transport",
+    "Webhook",
+    "Webhooks",
+    "Worker",
+    "current_traceparent",
+    "handles",
+]

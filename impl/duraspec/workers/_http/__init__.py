@@ -1,0 +1,1 @@
+"""Messages over HTTP: webhooks, and signed messages between services."""

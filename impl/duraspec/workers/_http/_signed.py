@@ -1,0 +1,155 @@
+"""Saga messages over HTTP: the sender signs each request, and the receiver lets it in once."""
+
+import secrets
+import time
+from collections.abc import Awaitable, Callable, MutableMapping
+from datetime import timedelta
+from typing import Any, TypeAlias
+from urllib.parse import unquote, urlsplit
+
+from duraspec.core import DuraspecError, is_digest
+from duraspec.outbox import Acknowledged, Outcome, Refused
+from duraspec.participant import FunctionReason, HttpMessage, http_sign
+from duraspec.saga._text import is_name
+from duraspec.sql import RejectedError, ReplayGuard
+from duraspec.workers import _incoming, _options
+from duraspec.workers._calls import PASSING, call_store
+from duraspec.workers._http import _exchange
+from duraspec.workers._message import Message
+from duraspec.workers._metrics import Measure, Metrics
+from duraspec.workers._receivers import Receiver, is_dead_letter_code
+from duraspec.workers._tracing import sound_traceparent
+
+Asgi: TypeAlias = MutableMapping[str, Any]
+Reply: TypeAlias = tuple[int, str]
+"""A status, and the code for the header `saga-reason`."""
+
+_MOST_BYTES = 1 << 20
+_UNAUTHENTICATED = 401, FunctionReason.AUTHENTICATION_FAILED.value
+
+
+class SignedHttp(_exchange.HttpTransport):
+    """Sends to an `HttpReceiver`. `key` is 32 bytes, as 64 lower-case hexadecimal digits."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        producer: str,
+        key: str,
+        timeout: timedelta = timedelta(seconds=_exchange.TOTAL_SECONDS),
+    ) -> None:
+        super().__init__(timeout)
+        if not is_digest(key):
+            raise DuraspecError("key should be 32 bytes, as 64 lower-case hexadecimal digits")
+        if not isinstance(producer, str) or not is_name(producer):
+            raise DuraspecError(f"producer should be a service's name, not {producer!r}")
+        self._url = _exchange.checked_url(url)
+        self._path = unquote(urlsplit(self._url).path)
+        self._producer = producer
+        self._key = key
+
+    async def send(self, message: Message) -> Outcome:
+        now, body = time.time_ns() // 1_000_000, message.data.text.encode()
+        signed = HttpMessage(self._producer, self._path, now, secrets.token_hex(16), body)
+        headers = {
+            "content-type": "application/json",
+            "saga-producer": signed.producer,
+            "saga-timestamp": str(signed.timestamp),
+            "saga-nonce": signed.nonce,
+            "saga-signature": str(http_sign(self._key, signed)),
+        }
+        answer = await self._post(self._url, headers, body, message)
+        if isinstance(answer, _exchange.Response) and answer.status == 422:
+            for name, value in answer.headers:
+                if name.lower() == "saga-reason" and is_dead_letter_code(value):
+                    return Refused(value)
+        return _exchange.outcome_of(answer)
+
+
+class HttpReceiver:
+    """An ASGI application for one producer and one path. It answers only after the commit.
+
+    Give `path` if a proxy changes the one that the sender signs.
+    """
+
+    def __init__(
+        self,
+        receiver: Receiver,
+        guard: ReplayGuard,
+        *,
+        path: str | None = None,
+        metrics: Metrics | None = None,
+    ) -> None:
+        if not isinstance(receiver, Receiver):
+            raise DuraspecError("receiver should be a CommandReceiver or a ResultReceiver")
+        _options.require(guard, ReplayGuard, "guard")
+        self._receiver = receiver
+        self._guard = guard
+        self._path = path
+        self._metrics = metrics
+
+    async def __call__(
+        self,
+        scope: Asgi,
+        receive: Callable[[], Awaitable[Asgi]],
+        send: Callable[[Asgi], Awaitable[None]],
+    ) -> None:
+        if scope["type"] != "http":
+            return
+        if scope["method"] != "POST":
+            status, reason = 405, "post_only"
+        elif (body := await _read_body(receive)) is None:
+            status, reason = 413, "too_large"
+        else:
+            headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+            status, reason = await self._take(self._path or scope["path"], headers, body)
+        lines = [(b"content-length", b"0"), (b"saga-reason", reason.encode())] if reason else []
+        await send({"type": "http.response.start", "status": status, "headers": lines})
+        await send({"type": "http.response.body"})
+
+    async def _take(self, path: str, headers: dict[str, str], body: bytes) -> Reply:
+        source, kind = self._guard.name, self._receiver._kind
+        if refusal := await self._admit(path, headers, body):
+            if self._metrics:
+                self._metrics._of(Measure.RECEIVED, source, refusal[1]).inc()
+            return refusal
+        if (data := _incoming.data_in(body)) is None:
+            return 422, f"{kind}_payload_undecodable"
+        traceparent = sound_traceparent(headers.get("traceparent"))
+        message = Message(headers["saga-nonce"], source, kind, data, traceparent=traceparent)
+        sent = await _incoming.hand_over(self._receiver, message, source, self._metrics)
+        if isinstance(sent.outcome, Acknowledged):
+            return 204, ""
+        if isinstance(sent.outcome, Refused):
+            return 422, sent.outcome.message or ""
+        return (503, "store_unavailable") if sent.is_outage else (409, "try_again")
+
+    async def _admit(self, path: str, headers: dict[str, str], body: bytes) -> Reply | None:
+        producer, timestamp, nonce, signature = (
+            headers.get(f"saga-{name}", "")
+            for name in ("producer", "timestamp", "nonce", "signature")
+        )
+        is_time = timestamp.isascii() and timestamp.isdigit() and len(timestamp) < 16
+        if producer != self._receiver.producer or not is_time:
+            return _UNAUTHENTICATED
+        signed = HttpMessage(producer, path, int(timestamp), nonce, body)
+        try:
+            await call_store(self._guard.database, lambda: self._guard.verify(signed, signature))
+        except RejectedError as error:
+            is_full = error.reason is FunctionReason.CAPACITY_EXHAUSTED
+            return 503 if is_full else 401, error.reason.value
+        except PASSING:
+            return 503, "store_unavailable"
+        return None
+
+
+async def _read_body(receive: Callable[[], Awaitable[Asgi]]) -> bytes | None:
+    body, more = bytearray(), True
+    while more:
+        event = await receive()
+        body += event.get("body", b"")
+        more = event.get("more_body", False)
+        if len(body) > _MOST_BYTES:
+            return None
+    return bytes(body)

@@ -1,0 +1,106 @@
+"""Webhooks: each message is POSTed as a CloudEvent."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
+from typing import TypeAlias
+
+from duraspec.completion._formats import format_time
+from duraspec.core import DuraspecError, canonical_json
+from duraspec.outbox import Outcome, Retryable
+from duraspec.workers import _options
+from duraspec.workers._calls import in_thread
+from duraspec.workers._http import _exchange, _signing
+from duraspec.workers._message import Message
+from duraspec.workers._tracing import sound_traceparent
+from duraspec.workers._transport import log
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
+_OURS = re.compile("webhook-.*|content-(type|length)|transfer-encoding|traceparent")
+
+
+class Endpoint:
+    """A URL, and what proves to it who sends. None of this is ever stored, logged or shown."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        secret: str | bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        self._url = _exchange.checked_url(url)
+        self._key = None if secret is None else _signing.signing_key(secret)
+        self._headers = {"user-agent": "duraspec"}
+        for name, value in (headers or {}).items():
+            if not _HEADER_NAME.fullmatch(name) or _OURS.fullmatch(name.lower()):
+                raise DuraspecError(f"{name!r} cannot be the name of an extra header")
+            if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value):
+                raise DuraspecError(f"the header {name} should be visible ASCII text")
+            self._headers[name.lower()] = value
+
+
+LookUp: TypeAlias = Callable[[Message], Endpoint | Awaitable[Endpoint]]
+
+
+class Webhook(_exchange.HttpTransport):
+    """`endpoint` is a URL, an `Endpoint`, or a function that finds one for each message."""
+
+    def __init__(
+        self,
+        endpoint: str | Endpoint | LookUp,
+        *,
+        secret: str | bytes | None = None,
+        source: str = "urn:duraspec:outbox",
+        timeout: timedelta = timedelta(seconds=_exchange.TOTAL_SECONDS),
+    ) -> None:
+        super().__init__(timeout)
+        if not (isinstance(endpoint, Endpoint) or callable(endpoint)):
+            endpoint = Endpoint(endpoint, secret=secret)
+        elif secret is not None:
+            raise DuraspecError("give the secret to the Endpoint")
+        _options.require(source, str, "source")
+        self._endpoint = endpoint
+        self._source = source
+
+    async def send(self, message: Message) -> Outcome:
+        endpoint = self._endpoint
+        if not isinstance(endpoint, Endpoint):
+            try:
+                endpoint = await _look_up(endpoint, message)
+            except Exception as error:
+                log.error("no endpoint for %r", message.destination, exc_info=error)
+                return Retryable(f"looking up the endpoint raised {type(error).__name__}")
+        body = self._event(message)
+        headers = {
+            **endpoint._headers,
+            **_signing.identifying_headers(message.id, body, endpoint._key),
+            "content-type": "application/cloudevents+json",
+            "webhook-attempt": str(message.attempt),
+        }
+        return _exchange.outcome_of(await self._post(endpoint._url, headers, body, message))
+
+    def _event(self, message: Message) -> bytes:
+        """The same bytes in every attempt. The payload is spliced in as it was stored."""
+        context = {
+            "specversion": "1.0",
+            "id": message.id,
+            "source": self._source,
+            "type": message.kind,
+            "datacontenttype": "application/json",
+        }
+        if message.enqueued_at is not None:
+            context["time"] = format_time(message.enqueued_at)
+        if traceparent := sound_traceparent(message.traceparent):
+            context["traceparent"] = traceparent
+        return f'{canonical_json(context)[:-1]},"data":{message.data.text}}}'.encode()
+
+
+async def _look_up(look_up: LookUp, message: Message) -> Endpoint:
+    is_async = inspect.iscoroutinefunction(look_up)
+    found = look_up(message) if is_async else await in_thread(look_up, message)
+    endpoint = await found if inspect.isawaitable(found) else found
+    _options.require(endpoint, Endpoint, "what the function returns")
+    return endpoint

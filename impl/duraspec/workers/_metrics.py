@@ -1,0 +1,49 @@
+"""What a worker measures. Labels hold names from the program, and never an id or free text."""
+
+from enum import Enum
+from typing import Any
+
+from duraspec.core import import_extra
+
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600, 21_600, 86_400)
+
+
+class Measure(Enum):
+    """The kind, the meaning and the labels of `duraspec_<name>`."""
+
+    DELIVERIES = "Counter", "Attempts, by the state they left.", "outbox route state"
+    SEND_SECONDS = "Histogram", "How long a send took.", "outbox route"
+    DELIVERY_SECONDS = "Histogram", "From enqueue to acknowledgement.", "outbox route"
+    LEASES_EXPIRED = "Counter", "Leases ended by a sweep.", "outbox state"
+    OUTBOX_DELIVERIES = "Gauge", "Deliveries that are open or need an operator.", "outbox state"
+    IN_FLIGHT = "Gauge", "Sends under way.", "outbox route"
+    OPEN_BREAKERS = "Gauge", "Destinations whose messages are held.", "outbox route"
+    COMPLETIONS = "Counter", "Attempts at completion events.", "store state"
+    COMPLETION_SEND_SECONDS = "Histogram", "How long sending an event took.", "store"
+    SAGAS = "Gauge", "Unfinished sagas.", "store status"
+    SAGA_TIMERS = "Counter", "Timers fired.", "store"
+    RECEIVED = "Counter", "Messages from another process.", "source outcome"
+    RECEIVE_SECONDS = "Histogram", "How long handling one took.", "source"
+    STORE_FAILURES = "Counter", "Calls that the database failed.", "error"
+
+
+class Metrics:
+    """Prometheus metrics, in `registry` or else the default one. Make one, and share it."""
+
+    def __init__(self, registry: Any = None) -> None:
+        client = import_extra("prometheus_client", extra="metrics")
+        self.registry = client.REGISTRY if registry is None else registry
+        self._families = {}
+        self._series: dict[tuple[Measure, tuple[str, ...]], Any] = {}
+        for measure in Measure:
+            kind, meaning, labels = measure.value
+            options = {"buckets": _BUCKETS} if kind == "Histogram" else {}
+            name = f"duraspec_{measure.name.lower()}"
+            self._families[measure] = getattr(client, kind)(
+                name, meaning, labels.split(), registry=self.registry, **options
+            )
+
+    def _of(self, measure: Measure, *labels: str) -> Any:
+        if (series := self._series.get((measure, labels))) is None:
+            series = self._series[measure, labels] = self._families[measure].labels(*labels)
+        return series

@@ -1,0 +1,1 @@
+"""Messages over Redis Streams. The package `redis` is imported only when a stream is made."""

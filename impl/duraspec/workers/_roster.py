@@ -1,0 +1,146 @@
+"""What a worker is asked to do. Nothing here touches a database or a network."""
+
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from functools import partial
+from typing import Self, TypeVar
+
+from duraspec.core import DuraspecError, is_text
+from duraspec.sql import Completions, Database, Outbox, Participant, Sagas
+from duraspec.workers import _options
+from duraspec.workers._breaker import DEFAULT_BREAKER, Breaker
+from duraspec.workers._completions import CompletionDispatcher
+from duraspec.workers._dispatcher import Dispatcher
+from duraspec.workers._http._signing import signing_key
+from duraspec.workers._receivers import CommandReceiver, ResultReceiver
+from duraspec.workers._redis._consumer import Consumer, Subscription
+from duraspec.workers._redis._stream import RedisStream
+from duraspec.workers._routes import Route, Routes
+from duraspec.workers._shift import Duty, Shift
+from duraspec.workers._timers import Timers
+from duraspec.workers._transport import Handler, Transport, as_transport
+
+Decorated = TypeVar("Decorated", bound=Handler)
+
+_MOST_AT_ONCE = 10_000
+
+
+class Roster:
+    def __init__(self) -> None:
+        self._routes: dict[tuple[Database, str], Routes] = {}
+        self._duties: list[Callable[[Shift], Duty]] = []
+        self._transports: list[Transport] = []
+        self._shift: Shift | None = None
+
+    def route(
+        self,
+        outbox: Outbox,
+        destination: str,
+        transport: Transport | Handler,
+        *,
+        concurrency: int | None = None,
+        breaker: Breaker | None = DEFAULT_BREAKER,
+    ) -> Self:
+        """Send the outbox's messages for `destination` through a transport, or to a function.
+
+        A name that ends in `*` stands for every destination that begins so. Each of them has its
+        own limit and its own breaker.
+        """
+        self._require_rest()
+        _options.require(outbox, Outbox, "outbox")
+        chosen = as_transport(transport)
+        route = Route(destination, chosen, _concurrency(chosen, concurrency), _checked(breaker))
+        key = outbox.database, outbox.name
+        routes = self._routes.get(key) or Routes()
+        routes.add(route)
+        if key not in self._routes:
+            self._routes[key] = routes
+            self._duties.append(partial(Dispatcher, outbox, routes))
+        self._transports.append(chosen)
+        return self
+
+    def handler(
+        self,
+        outbox: Outbox,
+        destination: str,
+        *,
+        concurrency: int | None = None,
+        breaker: Breaker | None = DEFAULT_BREAKER,
+    ) -> Callable[[Decorated], Decorated]:
+        """`route`, as a decorator. Returning nothing acknowledges the message."""
+
+        def register(function: Decorated) -> Decorated:
+            self.route(outbox, destination, function, concurrency=concurrency, breaker=breaker)
+            return function
+
+        return register
+
+    def send_completions(
+        self,
+        completions: Completions,
+        *,
+        secrets: Mapping[str, str | bytes] | None = None,
+        breaker: Breaker | None = DEFAULT_BREAKER,
+    ) -> Self:
+        """POST the events of every configured destination. Those in `secrets` are signed."""
+        self._require_rest()
+        _options.require(completions, Completions, "completions")
+        keys = {alias: signing_key(secret) for alias, secret in (secrets or {}).items()}
+        self._duties.append(partial(CompletionDispatcher, completions, keys, _checked(breaker)))
+        return self
+
+    def orchestrate(
+        self,
+        sagas: Sagas,
+        *participants: Participant,
+        producer: str = "orchestrator",
+        batch_size: int = 1,
+    ) -> Self:
+        """Fire the sagas' timers, and exchange messages with the participants in this process.
+
+        `batch_size` is that of `CommandReceiver`. Other participants each need a `route`.
+        """
+        self._require_rest()
+        _options.require(sagas, Sagas, "sagas")
+        for each in participants:
+            commands = CommandReceiver(each, producer=producer, batch_size=batch_size)
+            self.route(sagas.outbox, each.name, commands)
+            self.route(each.outbox, producer, ResultReceiver(sagas, producer=each.name))
+        self._duties.append(partial(Timers, sagas))
+        return self
+
+    def consume(
+        self,
+        stream: RedisStream,
+        receiver: Transport | Handler,
+        *,
+        group: str,
+        concurrency: int | None = None,
+        reclaim_after: timedelta = timedelta(seconds=30),
+        trim: bool = False,
+    ) -> Self:
+        """Hand a stream's entries to a receiver or a function, as one of a consumer group."""
+        self._require_rest()
+        _options.require(stream, RedisStream, "stream")
+        if not is_text(group, 256):
+            raise DuraspecError(f"a group's name is text of 1 to 256 bytes, not {group!r}")
+        chosen, idle = as_transport(receiver), _options.seconds(reclaim_after, "reclaim_after")
+        terms = Subscription(stream, chosen, group, _concurrency(chosen, concurrency), idle, trim)
+        self._duties.append(partial(Consumer, terms))
+        self._transports.append(chosen)
+        return self
+
+    def _require_rest(self) -> None:
+        if self._shift is not None:
+            raise DuraspecError("this worker is running already")
+
+
+def _concurrency(transport: Transport, given: int | None) -> int:
+    chosen = transport.concurrency if given is None else given
+    return _options.count(chosen, "concurrency", _MOST_AT_ONCE)
+
+
+def _checked(breaker: Breaker | None) -> Breaker | None:
+    if breaker is not None:
+        _options.require(breaker, Breaker, "breaker")
+    return breaker

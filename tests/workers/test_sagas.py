@@ -1,0 +1,148 @@
+"""Sagas with participants in the worker's own process."""
+
+import asyncio
+import threading
+from datetime import timedelta
+
+import pytest
+
+from duraspec.core import Data
+from duraspec.outbox import Refused
+from duraspec.sql import Database, Participant, Sagas
+from duraspec.workers import (
+    CommandReceiver,
+    Message,
+    ResultReceiver,
+    Worker,
+    current_traceparent,
+    handles,
+)
+from tests.support.databases import on, run_async
+from tests.workers.services import TRIP, Trip
+from tests.workers.support import PATIENCE, START, drain_virtually, eventually, states
+
+TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+def test_sagas_complete_or_are_undone(database, batch_size):
+    trip = Trip(database)
+    ids = [trip.start(f"trip-{n}", "full" if n % 3 == 0 else None) for n in range(12)]
+    worker = Worker().orchestrate(trip.sagas, *trip.services, batch_size=batch_size)
+    assert worker.drain(PATIENCE)
+    assert [trip.status(each) for each in ids] == ["compensated", "completed", "completed"] * 4
+    assert [call[1:] for call in trip.calls if call[0] == ids[0]] == [
+        ("execute", "flight"),
+        ("execute", "hotel"),
+        ("compensate", "flight"),
+    ]
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+@pytest.mark.parametrize("error", [ValueError("bug"), SystemExit(1)])
+def test_a_handler_that_raises_is_asked_again_and_harms_no_other_saga(memory, batch_size, error):
+    trip, failures = Trip(memory), [error] * 3
+
+    def before(call):
+        if call.input == "unlucky" and failures:
+            raise failures.pop()
+
+    trip.before = before
+    ids = [trip.start(key, key) for key in ("a", "unlucky", "b")]
+    assert Worker().orchestrate(trip.sagas, *trip.services, batch_size=batch_size).drain(PATIENCE)
+    assert [trip.status(each) for each in ids] == ["completed"] * 3
+    assert not failures
+
+
+@on("postgresql", "mariadb")
+def test_a_handler_that_hangs_holds_up_no_other_saga(database):
+    trip, release = Trip(database), threading.Event()
+    trip.before = lambda call: call.input == "stuck" and release.wait(60) and None
+    stuck, *others = [trip.start(key, key) for key in ("stuck", "a", "b")]
+    with Worker().orchestrate(trip.sagas, *trip.services):
+        eventually(lambda: {trip.status(each) for each in others} == {"completed"})
+        assert trip.status(stuck) == "running"
+        release.set()
+        eventually(lambda: trip.status(stuck) == "completed")
+
+
+def test_a_step_that_never_answers_is_fenced_by_its_timer_and_the_rest_undone(memory):
+    trip = Trip(memory, hurried=False)
+    trip.before = lambda call: call.envelope.step == "hotel" and call.retryable()
+    name = trip.start("a", now=START)
+    every = timedelta(seconds=10)
+    worker = Worker(poll_interval=every, sweep_interval=every)
+    assert drain_virtually(worker.orchestrate(trip.sagas, *trip.services))
+    assert trip.status(name) == "compensated"
+    assert [call[1:] for call in trip.calls] == [("execute", "flight"), ("compensate", "flight")]
+
+
+def test_a_pause_of_any_length_loses_no_result_and_spends_no_attempts(memory):
+    trip = Trip(memory, hurried=False)
+    name, year = trip.start("a", now=START), 365 * 86_400_000
+    trip.sagas.operate(name, "pause", actor="ops", reason="looking", now=START)
+    worker = Worker().orchestrate(trip.sagas, *trip.services)
+    assert not drain_virtually(worker, timedelta(seconds=5))
+    (result,) = trip.flight.outbox.receipts().receipts
+    assert (result.state, result.attempt, len(trip.calls)) == ("acknowledged", 1, 1)
+
+    trip.sagas.operate(name, "resume", actor="ops", reason="fine", now=START + year)
+    assert drain_virtually(worker, start=START + year)
+    assert trip.status(name) == "completed"
+    assert len(trip.calls) == 2
+
+
+def test_a_command_from_an_untrusted_producer_is_refused_for_good(memory):
+    trip = Trip(memory)
+    trip.start("a")
+    worker = Worker().route(
+        trip.sagas.outbox, "flight", CommandReceiver(trip.flight, producer="stranger")
+    )
+    assert worker.drain(PATIENCE)
+    (command,) = trip.sagas.outbox.receipts().receipts
+    assert command.state == "rejected"
+    assert command.failure.message == "saga_command_producer_unauthorized"
+    assert trip.calls == []
+
+
+@pytest.mark.parametrize("payload", [None, [], {"saga_id": 1}])
+def test_what_is_no_envelope_is_refused(memory, payload):
+    trip, message = Trip(memory), Message("1", "a", "test", Data.of(payload))
+    commands, results = CommandReceiver(trip.flight), ResultReceiver(trip.sagas, producer="flight")
+    assert asyncio.run(commands.send(message)) == Refused("saga_command_payload_undecodable")
+    assert asyncio.run(results.send(message)) == Refused("saga_result_payload_undecodable")
+
+
+def test_every_step_runs_in_the_trace_that_started_the_saga(memory):
+    trip, traces = Trip(memory), []
+    trip.before = lambda call: traces.append(current_traceparent())
+    trip.start("a", traceparent=TRACE)
+    assert Worker().orchestrate(trip.sagas, *trip.services).drain(PATIENCE)
+    assert traces == [TRACE, TRACE]
+    assert trip.hotel.outbox.receipts().receipts[0].label.causation.traceparent == TRACE
+
+
+@on("postgresql")
+def test_handlers_are_coroutines_on_an_async_engine(database):
+    Sagas(database).register(TRIP)
+    name, calls = Sagas(database).start(TRIP, "a").saga_id, []
+
+    async def scenario(engine):
+        twin = type(database)(engine, join=database.prefix)
+        services = [Participant(twin, step.name) for step in TRIP.steps]
+        for service in services:
+
+            @handles(service, TRIP, service.name)
+            class Book:
+                async def execute(self, call):
+                    calls.append((await call.connection.exec_driver_sql("SELECT 7")).scalar())
+
+                async def compensate(self, call):
+                    raise AssertionError
+
+        assert isinstance(twin, Database)
+        return await Worker().orchestrate(Sagas(twin), *services).drain_async(PATIENCE)
+
+    assert run_async(database, scenario)
+    assert (Sagas(database).get(name).status, calls) == ("completed", [7, 7])
+    assert states(Sagas(database).outbox) == {"acknowledged": 2}
