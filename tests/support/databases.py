@@ -4,12 +4,14 @@ import asyncio
 import json
 import os
 import re
+import secrets
 import socket
 import threading
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from weakref import WeakKeyDictionary
 
 import pytest
 from sqlalchemy import event, make_url
@@ -23,6 +25,7 @@ _SERVERS = {
     "postgresql": ("DURASPEC_TEST_POSTGRES", "postgresql://postgres@127.0.0.1:5432/test", 5432),
     "mariadb": ("DURASPEC_TEST_MARIADB", "mariadb://root@127.0.0.1:3306/test", 3306),
 }
+_LISTENERS = WeakKeyDictionary()
 
 
 def on(*kinds):
@@ -79,6 +82,17 @@ def database(request, scratch_databases):
     return scratch
 
 
+@contextmanager
+def without_tables(kind, folder):
+    """A scratch database that has yet to be made. Whatever is made of it is dropped."""
+    url = f"sqlite:///{folder / 'shop.db'}" if kind == "sqlite" else server_url(kind)
+    with ScratchDatabase(url, join=f"dsscratch_{secrets.token_hex(6)}_") as bare:
+        try:
+            yield bare
+        finally:
+            bare.drop()
+
+
 @pytest.fixture
 def orders(database):
     """A table of the user's own, with one integer column `id`."""
@@ -124,11 +138,21 @@ def in_thread(function, *arguments, **keywords):
 @contextmanager
 def listening(engine, name, listener):
     """Hear the engine's events, on connections opened from now on."""
-    event.listen(engine, name, listener)
+    # SQLAlchemy fails if its list of listeners changes while another thread goes through it.
+    by_name = _LISTENERS.setdefault(engine, {})
+    if name not in by_name:
+        by_name[name] = []
+
+        def tell(*call):
+            for each in by_name[name][:]:
+                each(*call)
+
+        event.listen(engine, name, tell)
+    by_name[name].append(listener)
     try:
         yield
     finally:
-        event.remove(engine, name, listener)
+        by_name[name].remove(listener)
 
 
 @contextmanager
@@ -172,16 +196,17 @@ def blocked_or_done(database, future):
         deadline = time.monotonic() + 0.2
         _wait_for(lambda: future.done() or time.monotonic() > deadline)
         return not future.done()
-    query, pause = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'", 0.005
-    if kind_of(database) == "mariadb":  # This view is refreshed only after 0.1 s without a reader.
-        query = "SELECT trx_query FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'"
-        pause = 0.15
 
     def is_waiting():
-        time.sleep(pause)
+        time.sleep(0.01)
         with database.engine.connect() as connection:
-            waiting = connection.exec_driver_sql(query).scalars()
-            return any(database.prefix in str(statement) for statement in waiting)
+            if kind_of(database) == "mariadb":  # Its views of locks are cached, and this is not.
+                status = connection.exec_driver_sql("SHOW ENGINE INNODB STATUS").one().Status
+                waiting = re.findall("TRX HAS BEEN WAITING.*\n(.*)", status)
+            else:
+                query = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+                waiting = connection.exec_driver_sql(query).scalars()
+            return any(database.prefix in str(each) for each in waiting)
 
     _wait_for(lambda: future.done() or is_waiting())
     return not future.done()

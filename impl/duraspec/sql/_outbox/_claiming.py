@@ -56,14 +56,6 @@ def next_due(rows: Deliveries, excepted: Sequence[str]) -> int | None:
     return first[0].delivery.available_at if first else None
 
 
-def first_due_times(rows: Deliveries) -> dict[str, int]:
-    """By destination, from the index alone."""
-    queries, groups = rows.queries, rows.transaction.dialect == "mariadb"
-    query = queries.first_due_by_grouping if groups else queries.first_due_by_jumping
-    found = rows.transaction.execute(query, {"store": rows.store})
-    return {destination: int(at) for destination, at in found if isinstance(at, int | float)}
-
-
 class _Line:
     """`rules.is_claimable`, asked of an index: the first holder of a key blocks all the others."""
 

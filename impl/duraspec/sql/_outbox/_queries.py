@@ -10,17 +10,16 @@ from sqlalchemy import (
     bindparam,
     case,
     func,
-    literal_column,
     or_,
     select,
     tuple_,
 )
 from sqlalchemy.dialects import postgresql
 
+from duraspec.sql._hints import through_index
 from duraspec.sql._schema._builder import Schema
 from duraspec.sql._statements import Names, unpacked
 from duraspec.sql._transaction import wake_channel
-from duraspec.sql._types import MARIADB
 
 TOPIC = "outbox"
 
@@ -49,13 +48,8 @@ class Queries:
         self.by_ids = cache(self._by_ids)
 
     def through(self, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
-        """MariaDB locks the rows that it passes, so there a wrong index is more than slow."""
-        query = select(self.table).where(self.column.store == bindparam("store"), *conditions)
-        for dialect in MARIADB:
-            query = query.with_hint(
-                self.table, f"FORCE INDEX ({self._schema.name(index)})", dialect
-            )
-        return query
+        query = through_index(self.table, self._schema.name(index))
+        return query.where(self.column.store == bindparam("store"), *conditions)
 
     def walk(self, query: Select[Any], *order: str) -> Walk:
         columns = [self.column[name] for name in order]
@@ -89,26 +83,6 @@ class Queries:
         columns = [self.column[name] for name in order]
         first, rest = (each.order_by(None).order_by(*columns) for each in (walk.first, walk.rest))
         return Walk(first, rest, walk.order)
-
-    @cached_property
-    def first_due_by_grouping(self) -> Select[Any]:
-        """Each destination with its first due time. MariaDB jumps from group to group."""
-        destination, due_at = self.column.destination_ref, self.column.due_at
-        query = self.through("outbox_due_by_destination", due_at.is_not(None))
-        return query.with_only_columns(destination, func.min(due_at)).group_by(destination)
-
-    @cached_property
-    def first_due_by_jumping(self) -> Select[Any]:
-        """The same for the others, which would read every row of a group."""
-        destination, due_at = self.column.destination_ref, self.column.due_at
-        waiting = self.through("outbox_due_by_destination", due_at.is_not(None))
-        in_order = waiting.order_by(destination, due_at).limit(literal_column("1"))
-        name_of, time_of = (in_order.with_only_columns(each) for each in (destination, due_at))
-        names = select(name_of.scalar_subquery().label("name")).cte("names", recursive=True)
-        following = name_of.where(destination > names.c.name).scalar_subquery()
-        names = names.union_all(select(following).where(names.c.name.is_not(None)))
-        first_time = time_of.where(destination >= names.c.name).scalar_subquery()
-        return select(names.c.name, first_time).where(names.c.name.is_not(None))
 
     def _by_ids(self, *, lock: bool) -> Select[Any]:
         query = self.through("outbox_by_id", self.column.delivery_id.in_(listed("ids")))

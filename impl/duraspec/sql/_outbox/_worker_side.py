@@ -16,6 +16,7 @@ from duraspec.sql._errors import CorruptRowError, RejectedError, StoreError
 from duraspec.sql._outbox import _changes, _claiming
 from duraspec.sql._outbox._base import OutboxBase, require_valid
 from duraspec.sql._outbox._deliveries import Deliveries, Stored
+from duraspec.sql._outbox._destinations import first_due_times
 from duraspec.sql._outbox._results import Attempt, Swept
 from duraspec.sql._rows import report
 from duraspec.sql._values import new_token
@@ -60,7 +61,7 @@ class WorkerSide(OutboxBase):
 
         def operation(rows: Deliveries) -> dict[str, int]:
             present = rows.transaction.now(now)
-            return {name: at - present for name, at in _claiming.first_due_times(rows).items()}
+            return {name: at - present for name, at in first_due_times(rows).items()}
 
         return self._with_rows(operation, read_only=True)
 

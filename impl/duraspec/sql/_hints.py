@@ -1,0 +1,30 @@
+"""Queries that name their index, where the database lets them."""
+
+from typing import Any
+
+from sqlalchemy import Select, Table
+from sqlalchemy.ext.compiler import compiles
+
+from duraspec.sql._types import MARIADB
+
+
+class _Hinted(Select[Any]):
+    inherit_cache = True
+
+
+@compiles(_Hinted, "sqlite")
+def _with_its_hint(query: _Hinted, compiler: Any, **options: Any) -> Any:
+    compiler.get_from_hint_text = lambda _table, hint: hint  # SQLAlchemy drops SQLite's hints.
+    return compiler.visit_select(query, **options)
+
+
+def through_index(table: Table, index: str) -> Select[Any]:
+    """Every column of `table`, by way of the index with this full name.
+
+    MariaDB locks the rows that it passes, so there a wrong index is more than slow. SQLite, once
+    analyzed, takes an index for useless if most rows share a value, as finished rows do.
+    """
+    query = _Hinted(table).with_hint(table, f"INDEXED BY {index}", "sqlite")
+    for dialect in MARIADB:
+        query = query.with_hint(table, f"FORCE INDEX ({index})", dialect)
+    return query
