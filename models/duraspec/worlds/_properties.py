@@ -45,6 +45,19 @@ class Property(Generic[State, Command, Ghost]):
     """It says nothing about refusals, which are most steps, so a search need not ask."""
 
 
+def of_changes(
+    name: str, statement: str, rule: Callable[[State, Step[State, Command, Ghost], State], bool]
+) -> Property[State, Command, Ghost]:
+    """A property of the accepted commands on a state that exists: `rule(before, step, after)`."""
+
+    def holds(step: Step[State, Command, Ghost]) -> bool:
+        if not step.accepted or step.before is None or step.after is None:
+            return True
+        return rule(step.before, step, step.after)
+
+    return Property(name, statement, holds, accepted_only=True)
+
+
 @frozen
 class Law:
     """A claim about pure functions. It picks its own inputs, and is sampled."""

@@ -1,31 +1,17 @@
 """What must hold of a subscription's history. Numbers are spelled out, to catch a changed limit."""
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 from duraspec import completion
 from duraspec.completion import State, Subscription
 from duraspec.worlds._completion._history import History
-from duraspec.worlds._properties import Fairness, Liveness, Property, Step
+from duraspec.worlds._properties import Fairness, Liveness, Property, Step, of_changes
 
 OwnStep: TypeAlias = Step[Subscription, completion.Command, History]
 OwnProperty: TypeAlias = Property[Subscription, completion.Command, History]
 OwnFairness: TypeAlias = Fairness[Subscription, completion.Command, History]
 
 ACTIVE = (State.PENDING, State.DELIVERING, State.RETRYING)
-
-
-def _of_changes(
-    name: str, statement: str, rule: Callable[[Subscription, OwnStep, Subscription], bool]
-) -> OwnProperty:
-    """A property of the accepted commands on a subscription that exists."""
-
-    def holds(step: OwnStep) -> bool:
-        if not step.accepted or step.before is None or step.after is None:
-            return True
-        return rule(step.before, step, step.after)
-
-    return Property(name, statement, holds, accepted_only=True)
 
 
 def _identity_immutable(before: Subscription, _step: OwnStep, after: Subscription) -> bool:
@@ -110,52 +96,52 @@ def _backoff_as_scheduled(_before: Subscription, step: OwnStep, _after: Subscrip
 
 
 PROPERTIES: tuple[OwnProperty, ...] = (
-    _of_changes(
+    of_changes(
         "identity_immutable",
         "The id, the request and the time of creation never change.",
         _identity_immutable,
     ),
-    _of_changes(
+    of_changes(
         "event_immutable",
         "Once set, the event and its time of activation stay, and every lease has the same body.",
         _event_immutable,
     ),
-    _of_changes(
+    of_changes(
         "attempts_accounted",
         "total_attempts is 8 for each earlier generation plus attempts, and the leases granted.",
         _attempts_accounted,
     ),
-    _of_changes(
+    of_changes(
         "eight_attempts",
         "A generation grants at most eight leases, and is not exhausted by fewer.",
         _eight_attempts,
     ),
-    _of_changes(
+    of_changes(
         "single_live_lease",
         "No lease is granted before the previous one was settled or expired.",
         _single_live_lease,
     ),
-    _of_changes(
+    of_changes(
         "stale_settle_inert",
         "Only a report with the current generation and token, before expiry, changes anything.",
         _stale_settle_inert,
     ),
-    _of_changes(
+    of_changes(
         "delivered_is_final",
         "Nothing changes a delivered subscription, and only a confirmation leads there.",
         _delivered_is_final,
     ),
-    _of_changes(
+    of_changes(
         "rearm_once",
         "The generation grows only by one, from exhausted. A repeated request changes nothing.",
         _rearm_once,
     ),
-    _of_changes(
+    of_changes(
         "backoff_respected",
         "After a failed attempt the next is due in 5 to 300 s, and no lease is granted earlier.",
         _backoff_respected,
     ),
-    _of_changes(
+    of_changes(
         "backoff_as_scheduled",
         "Delays double from 5 s, with up to a quarter more, unless the receiver asks for longer.",
         _backoff_as_scheduled,
@@ -185,7 +171,7 @@ FALSE_CLAIMS: tuple[OwnProperty, ...] = (
         "A confirmation from the latest holder counts if nobody has taken over.",
         lambda step: not _confirmation_is_lost(step),
     ),
-    _of_changes(
+    of_changes(
         "exhausted_means_refused",
         "A subscription is exhausted only by a reported failure.",
         lambda before, step, after: (

@@ -1,6 +1,5 @@
 """What must hold of a store's history."""
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 from duraspec.completion import Deliver, State, Subscription, store
@@ -8,7 +7,7 @@ from duraspec.completion.store import Store, Tracked
 from duraspec.core import frozen
 from duraspec.worlds._completion._data import deadline
 from duraspec.worlds._completion._properties import ACTIVE
-from duraspec.worlds._properties import Fairness, Liveness, Property, Step
+from duraspec.worlds._properties import Fairness, Liveness, Property, Step, of_changes
 
 
 @frozen
@@ -30,17 +29,6 @@ def rows_of(held: Store, tracked: Tracked) -> list[Subscription]:
     return [
         each for each in held.subscriptions if (each.command.scope, each.command.target) == name
     ]
-
-
-def _of_changes(
-    name: str, statement: str, rule: Callable[[Store, StoreStep, Store], bool]
-) -> StoreProperty:
-    def holds(step: StoreStep) -> bool:
-        if not step.accepted or step.before is None or step.after is None:
-            return True
-        return rule(step.before, step, step.after)
-
-    return Property(name, statement, holds, accepted_only=True)
 
 
 def touched(before: Store | None, after: Store | None) -> list[Subscription]:
@@ -127,29 +115,29 @@ def _stale_settle_inert(before: Store, step: StoreStep, after: Store) -> bool:
 
 
 PROPERTIES: tuple[StoreProperty, ...] = (
-    _of_changes("binding_immutable", "An alias has one binding, for good.", _binding_immutable),
-    _of_changes(
+    of_changes("binding_immutable", "An alias has one binding, for good.", _binding_immutable),
+    of_changes(
         "retention_keeps_obligations",
         "Only retirement removes anything, once the target and all its subscriptions have been "
         "over for the retention.",
         _retention_keeps_obligations,
     ),
-    _of_changes(
+    of_changes(
         "first_end_stands",
         "A target ends once, and a retired one never comes back.",
         _first_end_stands,
     ),
-    _of_changes(
+    of_changes(
         "answers_are_the_callers_own",
         "A subscriber gets a subscription to what it asked for, and never another scope's status.",
         _answers_are_the_callers_own,
     ),
-    _of_changes(
+    of_changes(
         "longest_due_first",
         "A batch takes its destination's due subscriptions, by due time and id, up to its limit.",
         _longest_due_first,
     ),
-    _of_changes(
+    of_changes(
         "stale_settle_inert",
         "A batch settles exactly the results with the current generation and token, before expiry.",
         _stale_settle_inert,
@@ -158,7 +146,7 @@ PROPERTIES: tuple[StoreProperty, ...] = (
 
 
 FALSE_CLAIMS: tuple[StoreProperty, ...] = (
-    _of_changes(
+    of_changes(
         "no_lease_means_nothing_due",
         "A batch that grants no lease found nothing due.",
         lambda before, step, after: (
