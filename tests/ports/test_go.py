@@ -53,7 +53,7 @@ def test_it_passes_the_recorded_cases():
 
 
 def test_it_conforms(tmp_path):
-    result = conform(PORT, tmp_path, "--commands", 3000)
+    result = conform(PORT, tmp_path, "--effort", 0.2)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -48,7 +48,7 @@ def test_the_outbox_passes_the_recorded_cases():
 
 def test_the_outbox_conforms(tmp_path):
     adapter = node(PORT / "adapter.mjs")
-    result = duraspec("conform", "outbox", "--exec", adapter, "--commands", 3000, cwd=tmp_path)
+    result = duraspec("conform", "outbox", "--exec", adapter, "--effort", 0.2, cwd=tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -68,7 +68,7 @@ def test_without_its_token_check_it_fails_in_three_steps_that_replay(tmp_path):
 
 def test_the_store_on_postgresql_conforms_with_restarts_and_races(postgres, tmp_path):
     adapter = node(PORT / "postgres" / "adapter.mjs", *postgres)
-    result = duraspec("conform", "--exec", adapter, "--commands", 300, cwd=tmp_path)
+    result = duraspec("conform", "--exec", adapter, "--effort", 0.2, cwd=tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(r"restart [1-9].*concurrent [1-9]", result.stdout)
 
