@@ -94,7 +94,7 @@ def _wrong_answer(finding: Finding) -> str:
         step = _taken(outcome)[-1]
         subject, expect = str(step.command.get("type")), step.expect
     source, target = _statuses(moments[-1]) if moments else (None, None)
-    subject = f"In status {source}, {subject}" if source else f"Here {subject}"
+    subject = f"In status {source}, {subject}" if source else f"This {subject}"
     reply = outcome.replies[-1]
     did = "was accepted" if reply["ok"] else f"was refused as {reply.get('reason')}"
     fields = _listed([each.path for each in outcome.differences])
@@ -105,8 +105,8 @@ def _wrong_answer(finding: Finding) -> str:
         return f"{subject} must be refused{why}, but {did}."
     if not reply["ok"]:
         return f"{subject} must be accepted, but {did}."
-    leads = f" leads to {target}, and" if target and target != source else ""
-    return f"{subject}{leads} must give another {fields}."
+    leads = f"must lead to {target}" if target and target != source else "is accepted"
+    return f"{subject} {leads}, and the answer differs in {fields}."
 
 
 def _listed(paths: Sequence[str]) -> str:
@@ -116,8 +116,10 @@ def _listed(paths: Sequence[str]) -> str:
 
 def _statuses(moment: Moment) -> tuple[str | None, str | None]:
     """Those of the record that moved, if the state holds many."""
-    if moment.edges:
+    if len(moment.edges) > 1:
         return moment.edges[-1].source, moment.edges[-1].target
+    if moment.world.machine.inner_edges:
+        return None, None
     return moment.parent.status, moment.status
 
 

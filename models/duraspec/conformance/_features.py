@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from enum import Enum
+from itertools import starmap, zip_longest
 from typing import Any
 
 from duraspec.conformance._targets._target import message_line
-from duraspec.core import MAX_SAFE_INTEGER, Json, Machine
+from duraspec.core import MAX_SAFE_INTEGER, Data, Json, Machine
 from duraspec.wire import Call, Case, machine_codec
 
 EXACT_NUMBERS = "exact_numbers"
@@ -27,6 +29,27 @@ def number_features(*documents: Json) -> frozenset[str]:
     """`exact_numbers`, if a reader that knows only doubles would change one of the documents."""
     inexact = _PERHAPS_INEXACT.search(message_line(documents)) and _is_inexact(documents)
     return frozenset({EXACT_NUMBERS}) if inexact else NONE
+
+
+def may_be_inexact(value: Any, earlier: Any = None) -> bool:
+    """A quick look at a typed value, sparing the parts that it shares with an `earlier` one."""
+    if value is earlier or value is None or isinstance(value, str):
+        return False
+    if isinstance(value, int):
+        return abs(value) > MAX_SAFE_INTEGER
+    if isinstance(value, Data):
+        return bool(_PERHAPS_INEXACT.search(f"[{value.text}"))
+    if isinstance(value, tuple):
+        pairs = zip_longest(value, earlier if isinstance(earlier, tuple) else ())
+        return any(starmap(may_be_inexact, pairs))
+    if (names := getattr(value, "__dataclass_fields__", None)) is None:
+        return not isinstance(value, Enum)
+    for name in names:
+        part = getattr(value, name)
+        is_plain = part is None or type(part) is str
+        if not is_plain and may_be_inexact(part, getattr(earlier, name, None)):
+            return True
+    return False
 
 
 def _is_inexact(document: Json) -> bool:

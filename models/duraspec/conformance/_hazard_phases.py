@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import permutations
+from math import ceil
 
 from duraspec.conformance._examining import Examiner
 from duraspec.conformance._generation._hazards import Hazards
@@ -13,14 +14,16 @@ INTERRUPTIONS = 8
 RACES = 120
 
 
-def run_restarts(examiner: Examiner, seed: int) -> None:
+def run_restarts(examiner: Examiner, seed: int, effort: float) -> None:
     hazards = _hazards(examiner, seed)
-    for route in (*hazards.restarts(), *hazards.interruptions(INTERRUPTIONS)):
+    restarts = list(hazards.restarts())
+    del restarts[ceil(len(restarts) * effort) :]
+    for route in (*restarts, *hazards.interruptions(ceil(INTERRUPTIONS * effort))):
         _ask(examiner, route)
 
 
-def run_races(examiner: Examiner, seed: int) -> None:
-    for route in _hazards(examiner, seed).races(RACES):
+def run_races(examiner: Examiner, seed: int, effort: float) -> None:
+    for route in sorted(_hazards(examiner, seed).races(ceil(RACES * effort)), key=len):
         _ask(examiner, route)
 
 
@@ -30,7 +33,8 @@ def _hazards(examiner: Examiner, seed: int) -> Hazards:
 
 def _ask(examiner: Examiner, route: Route) -> None:
     """A kill or a race is only blamed for what does not go wrong without it."""
-    outcome = examiner.judge.run(trace_of(route))
+    lead_in = set() if route[-1].process is None else {leg.moment for leg in route[:-1]}
+    outcome = examiner.judge.run(trace_of(route, checked=lead_in))
     for calm in () if outcome.passed or outcome.unsupported else _calm_versions(route):
         if not (plain := examiner.judge.run(trace_of(calm))).passed:
             route, outcome = calm, plain

@@ -4,10 +4,12 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Generator, Sequence
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 from duraspec.conformance._comparing import Comparer
 from duraspec.conformance._features import EXACT_NUMBERS, lacking
+from duraspec.conformance._generation._routes import ACCEPTED
 from duraspec.conformance._linearizing import unexplained
 from duraspec.conformance._outcome import Outcome
 from duraspec.conformance._racing import run_at_once
@@ -28,6 +30,13 @@ def is_left_to_chance(case: Case) -> bool:
     """Whether timing has a say, so that one pass proves little."""
     steps = case.steps if isinstance(case, Trace) else ()
     return any(step.interrupt or step.process is not None for step in steps)
+
+
+def _only_leads_the_way(step: TraceStep, following: TraceStep | None) -> bool:
+    """Whether nothing depends on the state after this step, which then need not be read."""
+    if following is None or following.key != step.key or following.interrupt or step.restart:
+        return False
+    return bool(step.expect == ACCEPTED and following.expect["ok"])
 
 
 class Judge:
@@ -112,9 +121,12 @@ class Judge:
         comparers: dict[str, Comparer] = defaultdict(self.comparer)
         in_turn = [step for step in trace.steps if step.process is None]
         yield from self._reset(list(states), outcome)
-        for step in in_turn:
+        for step, following in zip_longest(in_turn, in_turn[1:]):
             if not outcome.passed:
                 return
+            if _only_leads_the_way(step, following):
+                yield from self._lead(step, comparers[step.key], outcome)
+                continue
             yield from self._apply(step, states, comparers[step.key], outcome)
             if outcome.passed and (step.restart or step.interrupt or step is in_turn[-1]):
                 yield from self._read_others(states, step.key, outcome)
@@ -134,6 +146,12 @@ class Judge:
         if not is_answer(reply):
             outcome.obstacle = reply
         return reply.get("state")
+
+    def _lead(self, step: TraceStep, comparer: Comparer, outcome: Outcome) -> _Dialogue:
+        reply = yield self.request("apply", key=step.key, command=step.command)
+        outcome.replies.append(reply)
+        if is_answer(reply):
+            outcome.differences = self._differences(comparer, step, None, {**reply, "state": {}})
 
     def _apply(
         self, step: TraceStep, states: dict[str, Json], comparer: Comparer, outcome: Outcome

@@ -133,7 +133,7 @@ def _put_back(original: Any, locked: Any, changed: Any) -> Any:
     if dataclasses.is_dataclass(changed) and type(original) is type(locked) is type(changed):
         names = [field.name for field in dataclasses.fields(changed)]
         parts = {name: _put_back(*(getattr(each, name) for each in versions)) for name in names}
-        return dataclasses.replace(original, **parts)
+        return original.__class__(**parts)
     return changed
 
 

@@ -3,13 +3,15 @@
 from duraspec.conformance._examining import Examiner
 from duraspec.conformance._generation._calls import Query
 from duraspec.conformance._generation._fixtures import fixtures_of
+from duraspec.conformance._generation._marathons import marathons
 from duraspec.conformance._generation._model import KEYS, Habits, Walk, take_walks
 from duraspec.conformance._generation._moments import Moment, journeys
 from duraspec.conformance._generation._routes import Leg, route_to
 from duraspec.conformance._generation._tour import Rank, tour_of
 from duraspec.conformance._judging import STORE, TRANSITION
 
-RANDOM_COMMANDS = {TRANSITION: 20_000, STORE: 1_500}
+RANDOM_COMMANDS = {TRANSITION: 30_000, STORE: 1_200}
+_MARATHON_MOVES = {TRANSITION: 500, STORE: 250}
 _MOST_IDLE_WALKS = 50
 
 
@@ -30,6 +32,13 @@ def run_tour(examiner: Examiner) -> None:
     checked = _checked_by_fixtures(examiner)
     routes = journeys(moment for moment in telling if moment not in checked)
     examiner.ask_routes(([Leg(moment) for moment in each] for each in routes), checked)
+    covering = journeys(moment for moment in telling if tour.moments[moment] is Rank.COVERAGE)
+    examiner.ask_routes(filter(None, map(_on_two_keys, covering)))
+
+
+def _on_two_keys(journey: list[Moment]) -> list[Leg]:
+    """The same ids and tokens under keys that differ only in case, which must not meet."""
+    return [Leg(moment, key) for moment in journey if moment.moves for key in KEYS[:2]]
 
 
 def _checked_by_fixtures(examiner: Examiner) -> set[Moment]:
@@ -45,9 +54,10 @@ def _checked_by_fixtures(examiner: Examiner) -> set[Moment]:
     }
 
 
-def run_random(examiner: Examiner, seed: int, commands: int | None) -> None:
+def run_random(examiner: Examiner, seed: int, effort: float) -> None:
     ledger, level = examiner.ledger, examiner.judge.level
-    enough = ledger.commands + (RANDOM_COMMANDS[level] if commands is None else commands)
+    enough = ledger.commands + round(RANDOM_COMMANDS[level] * effort)
+    _run_marathons(examiner, seed, round(_MARATHON_MOVES[level] * effort))
     walks = idle = 0
 
     def examine(walk: Walk) -> bool:
@@ -69,3 +79,10 @@ def run_random(examiner: Examiner, seed: int, commands: int | None) -> None:
             KEYS if level == STORE else KEYS[:1], level != STORE, examiner.judge.may_ask
         )
         take_walks(tour_of(examiner.world).places, habits, seed, examine)
+
+
+def _run_marathons(examiner: Examiner, seed: int, moves: int) -> None:
+    ends = marathons(examiner.world, examiner.judge.may_ask, seed, moves)
+    routes = [route_to(end) for end in (ends[:2] if examiner.judge.level == STORE else ends)]
+    examiner.check_properties(leg.moment for route in routes for leg in route)
+    examiner.ask_routes(routes)

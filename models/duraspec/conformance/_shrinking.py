@@ -11,7 +11,7 @@ from itertools import combinations
 
 from duraspec.conformance._findings import Finding, Question, symptom
 from duraspec.conformance._generation._calls import Query
-from duraspec.conformance._generation._misspelling import with_member
+from duraspec.conformance._generation._misspelling import malformed_members, with_member
 from duraspec.conformance._generation._routes import Leg, Route, rerouted, trace_of
 from duraspec.conformance._judging import Judge, is_left_to_chance
 from duraspec.conformance._outcome import Outcome
@@ -119,6 +119,9 @@ def _variants(route: Route) -> Iterator[_Steps]:
     if keys != ["a"]:
         yield [(replace(leg, key="a"), it) for leg, it in steps if leg.key == keys[0]]
         yield from ([step for step in steps if step[0].key != key] for key in keys)
+    if route[-1].restart:
+        for end, (leg, command) in enumerate(steps[:-1]):
+            yield [*steps[:end], (replace(leg, restart=True), command)]
     yield [step for step in steps[:-1] if step[0].moment.moves or step[0].process] + steps[-1:]
     size = len(steps) - 1
     while size:
@@ -145,10 +148,12 @@ def _plainer(leg: Leg) -> Iterator[Json]:
             yield other.command_json
     for command in _with_less(moment.command_json):
         try:
-            if place.after_spelled(command).situation == moment.situation:
-                yield command
+            other = place.after_spelled(command)
         except WireError:
             continue
+        is_sound = malformed_members(other.step.command) <= malformed_members(moment.step.command)
+        if is_sound and other.situation == moment.situation:
+            yield command
 
 
 def _with_less(document: Json) -> Iterator[Json]:

@@ -1,8 +1,9 @@
 """The suite: every machine that a target declares, at every level."""
 
+import gc
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ def conform(
     levels: Sequence[str] = LEVELS,
     phases: Sequence[str] = PHASES,
     seed: int = 0,
-    commands: int | None = None,
+    effort: float = 1,
     known_failures: Path | str | None = None,
     fail_fast: bool = False,
     save: Path | str | None = None,
@@ -44,14 +45,14 @@ def conform(
 ) -> Report:
     """Check an implementation: by default every machine that it declares.
 
-    `commands` is the length of each random phase. Failures are saved as vectors in `save`.
+    `effort` scales the seeded phases. Failures are saved as vectors in `save`.
     """
     _require_among("level", levels, LEVELS)
     _require_among("phase", phases, PHASES)
     subjects = [_subject(each) for each in dict.fromkeys(machines)]
     run = Run(target, known_failures)
-    suite = _Suite(run, phases, seed, commands, fail_fast, save, on_progress)
-    with run.surviving_the_adapter(), run.open() as session:
+    suite = _Suite(run, phases, seed, effort, fail_fast, save, on_progress)
+    with run.surviving_the_adapter(), _seldom_collecting(), run.open() as session:
         declared = session.hello.machines
         run.left_out += (f"{name}/{level}/" for name in declared for level in LEVELS)
         if not subjects:
@@ -63,6 +64,17 @@ def conform(
         for subject in subjects:
             suite.check_machine(session, subject, levels)
     return run.report(seed)
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A tour is a great many objects without cycles, and scanning them took a third of a run."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _require_among(kind: str, given: Iterable[str], allowed: Sequence[str]) -> None:
@@ -89,7 +101,7 @@ class _Suite:
     run: Run
     phases: Sequence[str]
     seed: int
-    commands: int | None
+    effort: float
     fail_fast: bool
     save: Path | str | None
     on_progress: Progress | None
@@ -134,11 +146,11 @@ class _Suite:
         phases: dict[str, Callable[[], None]] = {
             "fixtures": lambda: run_fixtures(examiner),
             "tour": lambda: run_tour(examiner),
-            "random": lambda: run_random(examiner, self.seed, self.commands),
+            "random": lambda: run_random(examiner, self.seed, self.effort),
         }
         if judge.level == STORE:
-            phases[RESTART] = lambda: run_restarts(examiner, self.seed)
-            phases[CONCURRENT] = lambda: run_races(examiner, self.seed)
+            phases[RESTART] = lambda: run_restarts(examiner, self.seed, self.effort)
+            phases[CONCURRENT] = lambda: run_races(examiner, self.seed, self.effort)
         whole = True
         for name, phase in phases.items():
             if name in (RESTART, CONCURRENT) and name not in judge.features:

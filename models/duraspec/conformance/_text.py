@@ -10,7 +10,8 @@ from duraspec.core import Json, printable
 from duraspec.wire import Difference
 
 _MOST_LISTED = 8
-_LONGEST_VALUE = 70
+_LONGEST_VALUE = 120
+_LONGEST_EARLIER_VALUE = 40
 _KILLS = {
     "after": "the adapter is killed after its answer, and started again",
     "during": "the adapter is killed during this command, and started again",
@@ -88,7 +89,8 @@ def _failure(failure: Failure) -> Iterator[str]:
             yield f"    {failure.function} {_members(step.command, 400)}"
         else:
             key = f"[{step.key}] " if keyed else ""
-            yield f"    {number}. {key}{_command(step.command)} -> {_result(step)}"
+            longest = _LONGEST_VALUE if step.differences else _LONGEST_EARLIER_VALUE
+            yield f"    {number}. {key}{_command(step.command, longest)} -> {_result(step)}"
         if step.killed:
             yield f"       {_KILLS[step.killed]}"
         yield from _differences(step.differences)
@@ -121,8 +123,8 @@ def _differences(differences: tuple[Difference, ...]) -> Iterator[str]:
 def _race(race: Race) -> Iterator[str]:
     yield "    then, at once:"
     for each in race.operations:
-        times = f"{each.called_ms:.1f} to {each.returned_ms:.1f} ms"
-        yield f"       process {each.process}, {times}: {_command(each.command)} -> {_verdict(each.reply)}"
+        when = f"process {each.process}, {each.called_ms:.1f} to {each.returned_ms:.1f} ms"
+        yield f"       {when}: {_command(each.command)} -> {_verdict(each.reply)}"
     order = ", ".join(f"process {race.operations[index].process}" for index in race.longest_order)
     if race.stuck is None:
         yield f"    The answers fit the order {order}, but the state read afterwards does not:"
@@ -132,9 +134,9 @@ def _race(race: Race) -> Iterator[str]:
     yield from _differences(race.differences)
 
 
-def _command(command: Json) -> str:
+def _command(command: Json, longest: int = _LONGEST_VALUE) -> str:
     members = {name: value for name, value in command.items() if name != "type"}
-    return f"{command.get('type')} {_members(members, _LONGEST_VALUE)}".rstrip()
+    return f"{command.get('type')} {_members(members, longest)}".rstrip()
 
 
 def _members(document: Json, longest: int) -> str:

@@ -33,9 +33,10 @@ def conform(
         ),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Of the random histories.")] = 0,
-    commands: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="The length of each random phase.")
-    ] = None,
+    effort: Annotated[
+        float,
+        typer.Option(min=0, max=10_000, metavar="X", help="Scales random histories, kills, races."),
+    ] = 1,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at a failure.")] = False,
     timeout: options.Timeout = 30,
     known_failures: options.KnownFile = None,
@@ -61,7 +62,7 @@ def conform(
             levels=levels or LEVELS,
             phases=phases or PHASES,
             seed=seed,
-            commands=commands,
+            effort=effort,
             known_failures=known_failures,
             fail_fast=fail_fast,
             save=save,

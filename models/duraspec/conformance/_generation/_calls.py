@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from typing import Self
 
 from duraspec.conformance._features import function_features, number_features
+from duraspec.conformance._generation._lazy import lazy
 from duraspec.conformance._generation._misspelling import misspellings
-from duraspec.conformance._generation._moments import Item, Place
+from duraspec.conformance._generation._moments import Item, Place, reordered
 from duraspec.core import Json
 from duraspec.wire import Call, expectation, machine_codec
 from duraspec.worlds import Pick
@@ -22,11 +23,11 @@ class Query:
         self.name = function
         self.arguments = arguments
 
-    @cached_property
+    @lazy
     def answer(self) -> Json:
         return self._wire.call(self.name, self.arguments)
 
-    @cached_property
+    @lazy
     def requires(self) -> frozenset[str]:
         """The arguments may come from the state, so they need whatever the way there needed."""
         own = function_features(self._wire.machine, self.name)
@@ -63,4 +64,5 @@ def queries(place: Place, flavour: int) -> Iterator[Query]:
     wire = machine_codec(place.world.machine)
     for call in place.world.calls(place.state, Pick(flavour)):
         name = call.function.__name__
-        yield Query(place, name, wire.encode_arguments(name, call.arguments))
+        arguments = wire.encode_arguments(name, call.arguments)
+        yield Query(place, name, reordered(arguments) if flavour % 2 else arguments)

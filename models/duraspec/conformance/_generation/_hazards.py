@@ -36,7 +36,7 @@ class Hazards:
 
     def restarts(self) -> Iterator[list[Leg]]:
         """For each command: several keys take it, the last just before the kill, and go on."""
-        for moments in self._moves.values():
+        for moments in self._chance.sample(list(self._moves.values()), len(self._moves)):
             chosen = self._chance.sample(moments, min(len(moments), _MOST_KEYS))
             keys = {f"k{number}": moment for number, moment in enumerate(chosen, 1)}
             route = [leg for key, moment in keys.items() for leg in route_to(moment.parent, key)]

@@ -21,7 +21,7 @@ def misspellings(
     Only variants that the codec reads as `Malformed` count, for only there has the machine said
     what the answer is.
     """
-    already = _malformed(decode(document))
+    already = malformed_members(decode(document))
     changes = list(_changes(document, ()))
     if chance:
         chance.shuffle(changes)
@@ -31,7 +31,7 @@ def misspellings(
             decoded = decode(variant)
         except WireError:
             continue
-        if _malformed(decoded) - already:
+        if malformed_members(decoded) - already:
             yield path, variant
 
 
@@ -74,5 +74,5 @@ def _wrong_types(value: Json) -> tuple[Json, ...]:
     return ("text", []) if isinstance(value, dict) else ("text", {})
 
 
-def _malformed(value: object) -> set[str]:
+def malformed_members(value: object) -> set[str]:
     return {path for path, kind in traits(value) if kind == Malformed.__name__}

@@ -23,6 +23,7 @@ from duraspec.conformance._generation._routes import Leg, route_to
 
 KEYS = ("a", "A", "b")
 _MOVES = 40
+_MOST_ASIDES = 40
 _NUMBERS = strategies.integers(0, 2**32 - 1)
 
 
@@ -65,14 +66,15 @@ class Walker:
         """Some of the offered commands; if any of them changes the state, then a few that do."""
         offered = place.offered(flavour)
         chance.shuffle(offered)
+        least = _MOST_ASIDES if self._habits.pure else 8
         moments: list[Moment] = []
         moving = 0
         for command in offered:
             moment = place.after(command)
-            if (moment.moves or len(moments) < 16) and self._habits.may_ask(moment.requires):
+            if (moment.moves or len(moments) < least) and self._habits.may_ask(moment.requires):
                 moments.append(moment)
                 moving += moment.moves
-            if moving >= 5 and len(moments) >= 12:
+            if moving >= 5 and len(moments) >= least:
                 break
         return moments
 
@@ -82,6 +84,11 @@ class Walker:
             return None
         chosen = chance.choices(onward, [self._weight(each) for each in onward])[0]
         self._taken[chosen.edges] += 1
+        return chosen
+
+    def rarest(self, moments: Sequence[Moment]) -> Moment:
+        chosen = min(moments, key=lambda moment: self._taken[moment.situation])
+        self._taken[chosen.situation] += 1
         return chosen
 
     def _weight(self, moment: Moment) -> float:
@@ -120,8 +127,8 @@ def take_walks(
             if habits.pure:
                 self.walk.asides += others
                 self._call(place, flavour)
-            elif self.chance.random() < 0.6:
-                self.walk.route += islice((Leg(each, key) for each in others if not each.moves), 1)
+            elif idle := [each for each in others if not each.moves]:
+                self.walk.route.append(Leg(walker.rarest(idle), key))
             if chosen:
                 self.walk.route.append(Leg(chosen, key))
                 self.places[key] = chosen
@@ -156,4 +163,4 @@ def take_walks(
         derandomize=False,
     )
     with suppress(_Enough):
-        run_state_machine_as_test(hypothesis.seed(seed)(Model), settings=settings)  # type: ignore[no-untyped-call]
+        run_state_machine_as_test(hypothesis.seed(seed)(Model), settings=settings)

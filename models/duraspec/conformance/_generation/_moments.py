@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, TypeAlias
 
-from duraspec.conformance._features import NONE, number_features
-from duraspec.core import Accepted, Edge, Json, Latitude, Rejected, command_name
+from duraspec.conformance._features import NONE, may_be_inexact, number_features
+from duraspec.conformance._generation._lazy import lazy
+from duraspec.core import Accepted, Edge, Json, Latitude, Machine, Rejected, command_name
 from duraspec.wire import expectation, machine_codec
 from duraspec.worlds import Pick, Step, World
 
@@ -31,7 +31,7 @@ class Place:
     def status(self) -> str | None:
         return None if self.state is None else str(self.world.machine.status(self.state))
 
-    @cached_property
+    @lazy
     def state_json(self) -> Json:
         return machine_codec(self.world.machine).state.encode(self.state)
 
@@ -65,6 +65,7 @@ class Moment(Place):
         self.parent = parent
         self.step = step
         self.depth = parent.depth + 1
+        self.latitude = _widened(parent.latitude, self.world.machine, step)
         self.is_offered = True
         """False for a command that the world did not offer, and so cannot judge."""
         self._features = self.world.machine.features(step.command)
@@ -87,19 +88,19 @@ class Moment(Place):
     def name(self) -> str:
         return command_name(self.step.command)
 
-    @cached_property
+    @lazy
     def moves(self) -> bool:
         """Whether the state changed."""
         return self.state is not self.parent.state and bool(self.state != self.parent.state)
 
-    @cached_property
+    @lazy
     def edges(self) -> tuple[Edge, ...]:
         step = self.step
         if isinstance(step.result, Rejected):
             return ()
         return self.world.machine.edges_taken(step.before, step.command, step.result)
 
-    @cached_property
+    @lazy
     def covers(self) -> tuple[Item, ...]:
         step = self.step
         found = [("edges", str(edge)) for edge in self.edges]
@@ -109,15 +110,20 @@ class Moment(Place):
             found += [("goals", goal.name) for goal in self.world.goals if goal.holds(step)]
         return tuple(found)
 
-    @cached_property
+    @lazy
     def command_json(self) -> Json:
-        return machine_codec(self.world.machine).command.encode(self.step.command)
+        document = machine_codec(self.world.machine).command.encode(self.step.command)
+        if self.moves and self.depth % 3:  # so a repeat mostly differs from its original
+            return document
+        return {name: reordered(value) for name, value in document.items()}
 
-    @cached_property
+    @lazy
     def state_json(self) -> Json:
-        return super().state_json if self.moves else self.parent.state_json
+        if not self.moves:
+            return self.parent.state_json
+        return machine_codec(self.world.machine).state.encode(self.state)
 
-    @cached_property
+    @lazy
     def answer(self) -> Json:
         wire = machine_codec(self.world.machine)
         if isinstance(self.step.result, Rejected):
@@ -125,20 +131,14 @@ class Moment(Place):
         effects = wire.effects.encode(self.step.effects)
         return {"ok": True, "state": self.state_json, "effects": effects}
 
-    @cached_property
+    @lazy
     def requires(self) -> frozenset[str]:  # type: ignore[override]
-        answer = self.answer if self.step.accepted else None
-        return self.parent.requires | self._features | number_features(self.command_json, answer)
+        step, requires = self.step, self.parent.requires | self._features
+        if may_be_inexact((step.command, step.effects, step.after), (None, None, step.before)):
+            requires |= number_features(self.command_json, self.answer)
+        return requires
 
-    @cached_property
-    def latitude(self) -> Latitude:  # type: ignore[override]
-        had = self.parent.latitude
-        if not self.step.accepted:
-            return had
-        granted = self.world.machine.latitude(self.step.command)
-        return Latitude(had.ignored | granted.ignored, had.by_order | granted.by_order)
-
-    @cached_property
+    @lazy
     def expect(self) -> Json:
         return expectation(machine_codec(self.world.machine).reply_shape(), self.answer)
 
@@ -150,6 +150,25 @@ class Moment(Place):
             if not isinstance(place.parent, type(self)):
                 return moments[::-1]
             place = place.parent
+
+
+def _widened(had: Latitude, machine: Machine[Any, Any], step: Step[Any, Any, Any]) -> Latitude:
+    if not step.accepted:
+        return had
+    granted = machine.latitude(step.command)
+    return Latitude(had.ignored | granted.ignored, had.by_order | granted.by_order)
+
+
+def reordered(document: Json) -> Json:
+    """The same JSON with the members of the caller's data, which come sorted, the other way round.
+
+    Their order means nothing, and an implementation that hashes them as written must be caught.
+    """
+    if type(document) is not dict:
+        return list(map(reordered, document)) if type(document) is list else document
+    names = list(document)
+    ordered = names[::-1] if names == sorted(names) else names
+    return {name: reordered(document[name]) for name in ordered}
 
 
 def journeys(moments: Iterable[Moment]) -> list[list[Moment]]:

@@ -9,7 +9,7 @@ from duraspec.conformance._generation._moments import Moment, Place
 from duraspec.core import Json
 from duraspec.wire import Trace, TraceStep
 
-_ACCEPTED = {"ok": True, "state": {}}
+ACCEPTED = {"ok": True, "state": {}}
 """For a step that only leads the way, and that another case checks in full."""
 
 
@@ -61,7 +61,7 @@ def trace_of(route: Route, name: str = "", checked: set[Moment] | None = None) -
 def _expect(moment: Moment, checked: set[Moment] | None) -> Json:
     if checked is not None:
         if moment in checked and moment.step.accepted:
-            return _ACCEPTED
+            return ACCEPTED
         checked.add(moment)
     return moment.expect
 

@@ -18,7 +18,7 @@ from functools import lru_cache
 from duraspec.conformance._generation._calls import Query, queries
 from duraspec.conformance._generation._misspelling import misspelled_commands
 from duraspec.conformance._generation._moments import AnyWorld, Item, Moment, Place
-from duraspec.conformance._generation._traits import traits
+from duraspec.conformance._generation._traits import Memory, traits
 from duraspec.conformance._targets._target import message_line
 from duraspec.core import Rejected
 
@@ -102,6 +102,7 @@ class _Search:
         self._misspelled: set[Hashable] = set()
         self._waiting: Counter[Hashable] = Counter()
         self._tried = 0
+        self._memory: Memory = {}
 
     def visit_states(self) -> None:
         start = Place(self.tour.world)
@@ -128,6 +129,7 @@ class _Search:
     def _expand(self, place: Place, flavour: int) -> None:
         moments = [place.after(command) for command in place.offered(flavour)]
         self._tried += len(moments) + 10
+        self._memory.clear()
         boundaries = _boundaries(moments)
         for moment in moments:
             rank = self._rank(moment, boundaries.get(moment, ()))
@@ -138,12 +140,15 @@ class _Search:
             if moment.moves or moment.ghost != place.ghost:
                 self._consider(moment, rank)
 
-    def _rank(self, moment: Moment, boundaries: Iterable[Hashable]) -> Rank:
+    def _rank(self, moment: Moment, boundaries: Sequence[Hashable]) -> Rank:
         situation = moment.parent.status, moment.name, _result(moment)
-        details: list[Hashable] = []
+        # A deadline that the last command has moved is another deadline.
+        details: list[Hashable] = [(_arrival(moment.parent), each) for each in boundaries]
+        if moment.moves:
+            details.append((situation, _arrival(moment)))
         if moment.step.accepted:
             shown = traits((moment.step.command, moment.step.effects), texts=True)
-            details += [(moment.name, trait) for trait in shown]
+            details += [(moment.name, moment.moves, trait) for trait in shown]
         elif self._tried <= _LEAST_COMMANDS:
             details += [(situation[1:], each) for each in traits(moment.step.command, texts=True)]
         return self._ranked(moment, [situation, *boundaries], details)
@@ -163,10 +168,11 @@ class _Search:
 
     def _consider(self, moment: Moment, rank: Rank) -> None:
         """Queue a state, so that each way of arriving gets its turn before any gets another."""
-        shown = traits((moment.state, moment.ghost))
+        shown = traits((moment.state, moment.ghost), memory=self._memory)
         shown |= {
             ("milestone", each) for each in moment.world.milestones(moment.state, moment.ghost)
         }
+        shown.add(("arrival", _arrival(moment)))
         picture = hash((frozenset(shown), moment.requires))
         if picture in self._pictures and rank > Rank.COVERAGE:
             return
@@ -248,6 +254,14 @@ def _boundaries(moments: Sequence[Moment]) -> dict[Moment, list[Hashable]]:
             if result not in results.get((moment.name, now + offset), {result}):
                 found[moment].append((moment.parent.status, moment.name, result, side))
     return found
+
+
+def _arrival(place: Place) -> Hashable:
+    """The command that led here, if time had passed since the one before."""
+    if not isinstance(place, Moment) or not isinstance(place.parent, Moment):
+        return None
+    now, earlier = _now(place), _now(place.parent)
+    return place.name if now and earlier and now > earlier else None
 
 
 def _now(moment: Moment) -> int | None:

@@ -1,0 +1,111 @@
+"""Marathons: long histories that put off their end, to reach late attempts and large counts.
+
+A random history ends after a few attempts, because most moves lead to a final status. These take
+only moves that end nothing, so the ones that begin with a generous budget go on and on.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+
+from duraspec.conformance._generation._moments import AnyWorld, Moment, Place
+from duraspec.core import Edge, Json
+
+_LONGEST = 240
+_MOST_IN_ONE_STATUS = 8
+_CANDIDATES = 2
+_OPENINGS = 5
+
+
+def marathons(
+    world: AnyWorld, may_ask: Callable[[frozenset[str]], bool], seed: int, moves: int
+) -> list[Moment]:
+    """The ends of as many as so many moves make, the longest first."""
+    runner, ends = _Runner(world, may_ask, random.Random(seed)), []
+    while runner.moves < moves:
+        if isinstance(end := runner.run(), Moment):
+            ends.append(end)
+    return sorted(ends, key=lambda end: -end.depth)
+
+
+class _Runner:
+    def __init__(
+        self, world: AnyWorld, may_ask: Callable[[frozenset[str]], bool], chance: random.Random
+    ) -> None:
+        self._world = world
+        self._may_ask = may_ask
+        self._chance = chance
+        self._final = {None, *(each.name for each in world.machine.statuses if each.final)}
+        self._taken: Counter[Hashable] = Counter()
+        self._settings: set[Hashable] = set()
+        self._entered: set[str | None] = set()
+        self._left: set[str | None] = set()
+        self.moves = 0
+
+    def run(self) -> Place:
+        place, turned_at = Place(self._world), 0
+        while place.depth < min(_LONGEST, turned_at + _MOST_IN_ONE_STATUS):
+            self.moves += 1
+            moment = self._opening(place) if place.state is None else self._next(place)
+            if moment is None:
+                break
+            for edge in _turns(moment):
+                self._entered.add(edge.target)
+                self._left.add(edge.source)
+                turned_at = moment.depth
+            place = moment
+        return place
+
+    def _opening(self, place: Place) -> Moment | None:
+        """Budgets are set at the start, so each marathon takes numbers that none has had."""
+        options = [each for _ in range(_OPENINGS) for each in self._lasting(place)]
+        if not options:
+            return None
+        chosen = max(options, key=lambda it: len({*_numbers(it.command_json)} - self._settings))
+        self._settings.update(_numbers(chosen.command_json))
+        return chosen
+
+    def _next(self, place: Place) -> Moment | None:
+        options, promising = [], 0
+        for moment in self._lasting(place):
+            options.append(moment)
+            promising += not any(self._drawbacks(moment))
+            if promising == _CANDIDATES:
+                break
+        if not options:
+            return None
+        chosen = min(options, key=lambda it: (self._drawbacks(it), self._taken[it.edges]))
+        self._taken[chosen.edges] += 1
+        return chosen
+
+    def _drawbacks(self, moment: Moment) -> tuple[bool, bool, bool]:
+        """The worst first: it stays put; it may be a trap; it starts a new record afresh."""
+        turns, never_left = _turns(moment), self._entered - self._left
+        return (
+            not turns,
+            any(edge.target in never_left for edge in turns),
+            any(edge.source is None for edge in turns),
+        )
+
+    def _lasting(self, place: Place) -> Iterator[Moment]:
+        """The moves that end nothing, in random order."""
+        offered = place.offered(self._chance.getrandbits(32))
+        self._chance.shuffle(offered)
+        for moment in map(place.after, offered):
+            if moment.moves and not self._ends(moment) and self._may_ask(moment.requires):
+                yield moment
+
+    def _ends(self, moment: Moment) -> bool:
+        return any(edge.source and edge.target in self._final for edge in _turns(moment))
+
+
+def _turns(moment: Moment) -> list[Edge]:
+    return [edge for edge in moment.edges if edge.source != edge.target]
+
+
+def _numbers(document: Json, name: str = "") -> Iterator[tuple[str, int]]:
+    if isinstance(document, dict):
+        for member, value in document.items():
+            yield from _numbers(value, member)
+    elif type(document) is int:
+        yield name, document
