@@ -57,17 +57,19 @@ def chosen_target(
     machines: Sequence[Machine[Any, Any]] = (),
 ) -> Iterator["Target"]:
     """Without any option, the reference on a temporary SQLite file."""
-    from duraspec.conformance import ProcessTarget, PythonTarget, UrlTarget
+    from duraspec import conformance
 
     if sum(each is not None for each in (db, command, url, factory)) > 1:
         raise DuraspecError("give only one of --db, --exec, --url and --python")
     leave_cleanly_on_signals()
     if command is not None:
-        yield ProcessTarget(command, timeout=timeout)
+        yield conformance.ProcessTarget(command, timeout=timeout)
     elif url is not None:
-        yield UrlTarget(url, timeout=timeout)
+        yield conformance.UrlTarget(url, timeout=timeout)
     elif factory is not None:
-        yield PythonTarget(load_factory(factory), timeout=timeout, arguments=("--python", factory))
+        yield conformance.PythonTarget(
+            load_factory(factory), timeout=timeout, arguments=("--python", factory)
+        )
     else:
         from duraspec.conformance._reference import reference_target
 
@@ -78,7 +80,10 @@ def chosen_target(
 def load_factory(name: str) -> Any:
     try:
         factory = pkgutil.resolve_name(name)
-    except Exception as error:  # importing runs the user's code, which may raise anything
+    except (
+        Exception,
+        SystemExit,
+    ) as error:  # importing runs the user's code, which may raise anything
         raise DuraspecError(f"cannot load {name}: {type(error).__name__}: {error}") from error
     if not callable(factory):
         raise DuraspecError(f"{name} should be a class or function that makes the adapter")
@@ -88,7 +93,7 @@ def load_factory(name: str) -> Any:
 def leave_cleanly_on_signals() -> None:
     """So that adapters are ended and scratch tables dropped."""
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _frame: sys.exit(128 + number))
+        signal.signal(number, signal.default_int_handler)
 
 
 def show_progress(line: str) -> None:

@@ -9,8 +9,9 @@ from duraspec.conformance._findings import Question, symptom
 from duraspec.conformance._generation._calls import Query
 from duraspec.conformance._generation._moments import AnyWorld, Item, Moment
 from duraspec.conformance._generation._routes import Leg, Route, route_to, trace_of
-from duraspec.conformance._judging import STORE, Judge
+from duraspec.conformance._judging import Judge
 from duraspec.conformance._ledger import Ledger
+from duraspec.conformance._names import STORE
 from duraspec.conformance._outcome import Outcome
 from duraspec.conformance._session import is_answer
 from duraspec.core import Json

@@ -6,13 +6,12 @@ from enum import Enum
 from itertools import starmap, zip_longest
 from typing import Any
 
+from duraspec.conformance._names import CONCURRENT, RESTART
 from duraspec.conformance._targets._target import message_line
 from duraspec.core import MAX_SAFE_INTEGER, Data, Json, Machine
 from duraspec.wire import Call, Case, machine_codec
 
 EXACT_NUMBERS = "exact_numbers"
-RESTART = "restart"
-CONCURRENT = "concurrent"
 EVERY_ADDITION = "*"
 """Declared by the specification itself: every optional command, member and function."""
 

@@ -11,16 +11,13 @@ from duraspec.conformance._comparing import Comparer
 from duraspec.conformance._features import EXACT_NUMBERS, lacking
 from duraspec.conformance._generation._routes import ACCEPTED
 from duraspec.conformance._linearizing import unexplained
+from duraspec.conformance._names import STORE
 from duraspec.conformance._outcome import Outcome
 from duraspec.conformance._racing import run_at_once
 from duraspec.conformance._session import Session, is_answer
 from duraspec.conformance._targets._target import AdapterError
 from duraspec.core import Json, Machine
 from duraspec.wire import Call, Case, Difference, Trace, TraceStep, machine_codec
-
-TRANSITION = "transition"
-STORE = "store"
-LEVELS = (TRANSITION, STORE)
 
 _Dialogue: TypeAlias = Generator[Json, Json, None]
 """Yields requests, and is sent their replies."""

@@ -8,7 +8,7 @@ from duraspec.conformance._generation._model import KEYS, Habits, Walk, take_wal
 from duraspec.conformance._generation._moments import Moment, journeys
 from duraspec.conformance._generation._routes import Leg, route_to
 from duraspec.conformance._generation._tour import Rank, tour_of
-from duraspec.conformance._judging import STORE, TRANSITION
+from duraspec.conformance._names import STORE, TRANSITION
 
 RANDOM_COMMANDS = {TRANSITION: 30_000, STORE: 1_200}
 _MARATHON_MOVES = {TRANSITION: 500, STORE: 250}

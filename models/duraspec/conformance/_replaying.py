@@ -11,13 +11,14 @@ from typing import Any
 
 from duraspec.conformance._examining import batches
 from duraspec.conformance._explaining import outline_of, story_of
-from duraspec.conformance._features import CONCURRENT, RESTART, case_features
+from duraspec.conformance._features import case_features
 from duraspec.conformance._findings import Finding
 from duraspec.conformance._generation._moments import Place
 from duraspec.conformance._generation._routes import route_of
-from duraspec.conformance._judging import LEVELS, STORE, Judge, is_left_to_chance
+from duraspec.conformance._judging import Judge, is_left_to_chance
 from duraspec.conformance._known import KnownFailures
 from duraspec.conformance._ledger import Ledger
+from duraspec.conformance._names import CONCURRENT, LEVELS, RESTART, STORE
 from duraspec.conformance._outcome import Outcome
 from duraspec.conformance._report import Failure, Report
 from duraspec.conformance._run import Progress, Run

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Self
 
-from duraspec.conformance._features import CONCURRENT, RESTART
+from duraspec.conformance._names import CONCURRENT, RESTART
 from duraspec.conformance._targets._target import Connection, Target, excerpt, message_line
 from duraspec.core import Json
 from duraspec.wire import PROTOCOL_VERSION, WireError

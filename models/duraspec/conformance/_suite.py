@@ -10,13 +10,13 @@ from typing import Any
 
 from duraspec.conformance._examining import Examiner
 from duraspec.conformance._explaining import outline_of, story_of
-from duraspec.conformance._features import CONCURRENT, RESTART
 from duraspec.conformance._findings import Finding, length
 from duraspec.conformance._generation._moments import AnyWorld
 from duraspec.conformance._generation._tour import declared_items, tour_of
 from duraspec.conformance._hazard_phases import run_races, run_restarts
-from duraspec.conformance._judging import LEVELS, STORE, Judge
+from duraspec.conformance._judging import Judge
 from duraspec.conformance._ledger import Ledger, StoppedEarly
+from duraspec.conformance._names import CONCURRENT, LEVELS, PHASES, RESTART, STORE
 from duraspec.conformance._phases import run_fixtures, run_random, run_tour
 from duraspec.conformance._report import Coverage, Failure, Reach, Report
 from duraspec.conformance._run import Progress, Run
@@ -27,7 +27,6 @@ from duraspec.core import DuraspecError
 from duraspec.wire import MACHINE_NAMES, Trace, case_line
 from duraspec.worlds import World, load_world
 
-PHASES = ("fixtures", "tour", "random", RESTART, CONCURRENT)
 _MOST_STORIES = 3
 
 

@@ -50,8 +50,7 @@ def conform(
 ) -> None:
     """Check an implementation against the specification. Default: the SQL reference on SQLite."""
     from duraspec import conformance
-    from duraspec.conformance._judging import LEVELS
-    from duraspec.conformance._suite import PHASES
+    from duraspec.conformance._names import LEVELS, PHASES
     from duraspec.worlds import load_machine
 
     named = [load_machine(each) for each in machines or ()]

@@ -17,9 +17,12 @@ _TRIES_FOR_EACH_RACE = 20
 
 
 def is_one_commit(moment: Moment) -> bool:
-    """A command that commits record by record is one commit only where it takes one edge."""
+    """A command that commits record by record is one commit only for one item and one edge."""
     machine = moment.world.machine
-    if moment.name not in (*machine.piecewise_commands, *machine.skipping_commands):
+    if moment.name in machine.piecewise_commands:
+        if any(isinstance(each, list) and len(each) > 1 for each in moment.command_json.values()):
+            return False
+    elif moment.name not in machine.skipping_commands:
         return True
     return len(moment.edges) == 2 or not moment.moves
 

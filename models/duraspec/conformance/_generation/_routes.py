@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from duraspec.conformance._features import CONCURRENT, NONE, RESTART
+from duraspec.conformance._features import NONE
 from duraspec.conformance._generation._moments import Moment, Place
+from duraspec.conformance._names import CONCURRENT, RESTART
 from duraspec.core import Json
 from duraspec.wire import Trace, TraceStep
 

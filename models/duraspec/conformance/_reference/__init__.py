@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
-from duraspec.conformance._features import CONCURRENT, EXACT_NUMBERS, RESTART
+from duraspec.conformance._features import EXACT_NUMBERS
+from duraspec.conformance._names import CONCURRENT, RESTART
 from duraspec.conformance._specification import Specification
 from duraspec.conformance._targets._python import PythonTarget
 from duraspec.conformance._targets._target import DEFAULT_TIMEOUT_SECONDS, Target, without_password

@@ -50,7 +50,7 @@ class PythonTarget(Target):
             return _DirectConnection(Responder(self._factory), self._timeout)
         except DuraspecError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise AdapterError(f"the adapter did not start: {error!r}") from error
 
     def spawn(self) -> Connection:
@@ -123,10 +123,15 @@ class _DirectConnection(Connection):
                     replies.append(self._responder.reply(json.loads(message_line(request))))
         except _Overdue:
             raise self.fault(f"did not answer {request['op']} within {self._timeout:g} s") from None
+        except SystemExit as error:  # Its status must not pass for the run's.
+            raise self.fault(f"exited before it answered {request['op']}") from error
         return [json.loads(reply) for reply in replies]
 
     def close(self) -> None:
-        self._responder.close()
+        try:
+            self._responder.close()
+        except Exception as error:
+            raise self.fault(f"did not close: {error!r}") from error
 
 
 @contextmanager
