@@ -24,6 +24,7 @@ from tests.support.completions import (
     waiting,
 )
 from tests.support.databases import analyze, full_scans, on, run_async, table_of
+from tests.support.work import rows_read
 
 
 @pytest.fixture
@@ -258,8 +259,11 @@ def test_history_slows_upkeep(database, completions):
     names = "completion_subscriptions", "completion_targets"
     for table in (table_of(database, name) for name in names):
         (model,) = rows(database, table)
-        columns = {"subscription_id", "target_id"} & model.keys()
-        copies = [{**model, **dict.fromkeys(columns, f"old-{each}")} for each in range(2_000)]
+        columns = {"subscription_id", "target_id", "event"} & model.keys()
+        copies = [
+            {**model, **{name: model[name].replace("old", f"old-{each}") for name in columns}}
+            for each in range(2_000)
+        ]
         with database.engine.begin() as connection:
             connection.execute(table.insert(), copies)
     analyze(database, *names)
@@ -274,4 +278,9 @@ def test_history_slows_upkeep(database, completions):
         completions.subscriptions(after="old-5", limit=10)
         assert completions.retire("old", now=RETIRABLE) == 1
 
-    assert full_scans(database, work, *names) == []
+    with rows_read(database, names[0]) as read:
+        assert full_scans(database, work, *names) == []
+    with rows_read(database, names[0]) as walked:
+        completions.subscriptions(destination="without an index")
+    assert read() < walked()
+    assert walked() >= 2_000

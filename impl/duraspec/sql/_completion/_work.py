@@ -57,7 +57,8 @@ class Work:
             case store.GetStatus(_, subscription_id):
                 return rules.get_status(command, self._subscription(subscription_id, lock=False))
             case store.LeaseBatch():
-                return self._lease(replace(command, now=self.now()))
+                now = self._transaction.follow_indexes(self._now)
+                return self._lease(replace(command, now=now))
             case store.SettleBatch(_, results):
                 rows = self._lock_by_id([each.subscription_id for each in results])
                 named = self._tables.sound_subscriptions(rows)
@@ -178,7 +179,6 @@ class Work:
 
     def _lock_due(self, command: store.LeaseBatch) -> list[Subscription]:
         """Reads on past corrupt rows, which would otherwise head every batch."""
-        self._transaction.follow_indexes()
         columns, query = self._subscriptions.c, self._due(command)
         found: list[Subscription] = []
         page = query
