@@ -16,6 +16,7 @@ from duraspec.worlds._exact import _apis as apis
 from duraspec.worlds._exact import _data as data
 from duraspec.worlds._exact._apis import DEADLINE, EARLY, OBSERVATION_DEADLINE, Api
 from duraspec.worlds._exact._authority import Admission, Authority, slots_pinned
+from duraspec.worlds._exact._flaws import invalid_requests, misshapen, unsound_records
 from duraspec.worlds._world import FunctionCall
 
 _TIMES = (EARLY,) * 8 + tuple(around((EARLY, DEADLINE, OBSERVATION_DEADLINE)))
@@ -44,7 +45,9 @@ class _Surroundings:
         self._now = EARLY
 
     def invoke(self, *, loses_replies: bool) -> FunctionCall:
-        request = self._invalid_request() if self._rarely(40) else self._request
+        request = self._request
+        if self._rarely(40):
+            request = self._pick(tuple(invalid_requests(request, self._pick)))
         cluster_id = "C" * 32 if self._rarely(80) else apis.CLUSTER_ID
         arguments: dict[str, Any] = {
             "request_sha256": "b" * 64,
@@ -89,21 +92,6 @@ class _Surroundings:
                 return replace(request, retained_event_identity=self._pick((None, False, True)))
         return request
 
-    def _invalid_request(self) -> exact.Request:
-        pick, request = self._pick, self._request
-        digest, index = pick(data.BAD_DIGESTS), pick(data.BAD_INDEXES)
-        match request:
-            case exact.AppendRequest(items=(first, *_)):
-                too_long = replace(first, document_id=pick(("", longest_text(513))))
-                items = pick(((), (first, first), (too_long,), (exact.AppendItem(digest, "d"),)))
-                named = replace(request, batch_id=digest), replace(request, index=index)
-                return pick((replace(request, items=items),) * 2 + named)
-            case exact.DocumentRequest():
-                return pick((replace(request, index=index), replace(request, document_id="")))
-            case exact.IndexRequest():
-                return pick((replace(request, name=""), replace(request, resource_spec=None)))
-        return exact.GenericRequest(digest)
-
     def _reply(self, call: exact.Call, loses_replies: bool) -> Reply:
         if isinstance(call, exact.Clock):
             self._now = self._pick((self._now,) * 3 + (max(self._now, self._pick(_TIMES)),))
@@ -137,14 +125,7 @@ class _Surroundings:
         """The stored record, or now and then one that no sound store would hold."""
         if self.stored is None or not self._rarely(25):
             return self.stored
-        changes: tuple[dict[str, Any], ...] = (
-            {"format_version": 3},
-            {"request_sha256": "9" * 64},
-            {"effect_deadline_unix_millis": DEADLINE + 1},
-            {"revision": 1},
-            {"phase": exact.Phase.TERMINAL},
-        )
-        return replace(self.stored, **self._pick(changes))
+        return self._pick(unsound_records(self.stored))
 
     def _let_a_rival_write(self, intent: exact.Intent) -> None:
         kind, stored = intent.mutation_kind, self.stored
@@ -168,30 +149,21 @@ class _Surroundings:
     def _distorted(self, call: exact.AuthorityCall, truth: object) -> object:
         """An answer of the right type that says something else, possible or not."""
         pick = self._pick
-        match truth:
-            case exact.Batch():
-                return self._distorted_batch(truth, preparing=isinstance(call, exact.Prepare))
-            case exact.DocumentTicket() | exact.IndexTicket():
-                flawed = replace(truth, locator=pick(data.BAD_LOCATORS))
-                options = [truth, truth, flawed, replace(truth, semantic_digest="x")]
-                if isinstance(truth, exact.IndexTicket):
-                    options += (
-                        replace(truth, resource_spec=Data("{}")),
-                        replace(truth, expires_at=0),
-                    )
-                return pick(options)
-            case exact.Observation():
-                return replace(truth, state="pending")
-            case Data():
-                return pick((truth, truth, truth, None))
         if isinstance(call, exact.Lookup):
             return self._some_index()
-        slot = 3 if self._rarely(8) else (slots_pinned(self.stored) or (0,))[0]
+        if isinstance(truth, exact.Observation):
+            return replace(truth, state="pending")
+        other = truth if isinstance(call, exact.Prepare) else self._some_report(call, truth)
+        return pick(tuple(misshapen(other))) if self._rarely(3) else other
+
+    def _some_report(self, call: exact.AuthorityCall, truth: object) -> object:
+        pick = self._pick
+        if isinstance(truth, exact.Batch):
+            items = tuple(replace(item, state=pick(tuple(ItemState))) for item in truth.items)
+            return replace(truth, items=items)
+        slot = (slots_pinned(self.stored) or (0,))[0]
         progress = pick(tuple(MutationOutcome)) if isinstance(call, exact.Submit) else None
-        report = apis.report(self._api, slot, pick(_STATES), progress)
-        if isinstance(report, exact.DocumentAnswer) and self._rarely(8):
-            return replace(report, source=Data.of({"a": 1}))
-        return report
+        return apis.report(self._api, slot, pick(_STATES), progress)
 
     def _some_index(self) -> exact.FoundIndex:
         pick, nothing = self._pick, Data("{}")
@@ -202,30 +174,4 @@ class _Surroundings:
             nothing if self._rarely(5) else apis.MAPPING,
             nothing if self._rarely(5) else apis.RESOURCE_SPEC,
             pick((False, False, True)),
-        )
-
-    def _distorted_batch(self, batch: exact.Batch, *, preparing: bool) -> exact.Batch:
-        pick = self._pick
-        if not preparing:
-            items = tuple(replace(item, state=pick(tuple(ItemState))) for item in batch.items)
-            batch = replace(batch, items=items)
-        if not self._rarely(2):
-            return batch
-        first, last = batch.items
-        flaws = (
-            replace(last, locator=None),
-            replace(last, locator=pick(data.BAD_LOCATORS)),
-            replace(last, semantic_digest=pick((None, "x"))),
-            replace(last, retry_safety="unsafe"),
-            pick((replace(last, sequence=1), replace(last, primary_term=1))),
-            replace(last, state=ItemState.COMMITTED),
-            replace(last, error=Data.of({"message": apis.SECRET})),
-        )
-        return pick(
-            (
-                *(replace(batch, items=(first, flaw)) for flaw in flaws),
-                replace(batch, items=pick(((first,), (last, first)))),
-                replace(batch, batch_id="9" * 64),
-                replace(batch, index=replace(apis.INDEX, incarnation="9" * 32)),
-            )
         )

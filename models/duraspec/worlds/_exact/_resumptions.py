@@ -1,9 +1,10 @@
 """Scripts for `run` that leave nothing to chance: from every record, each answer to each call.
 
-The store is quiet here. Its races and failures, and misshapen answers, are in `_conversations`.
+The store is quiet here. Its races and failures are in `_contests` and `_conversations`.
 """
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
@@ -12,16 +13,19 @@ from duraspec.core import Accepted
 from duraspec.exact import Disposition, ItemState, MutationOutcome, Reply
 from duraspec.exact._invocation import Stage, Waiting
 from duraspec.exact._script import run, script_of
+from duraspec.worlds._data import Pick
 from duraspec.worlds._exact import _apis as apis
 from duraspec.worlds._exact._apis import DEADLINE, EARLY, OBSERVATION_DEADLINE, Api
 from duraspec.worlds._exact._authority import Standing
+from duraspec.worlds._exact._flaws import invalid_requests, misshapen
 from duraspec.worlds._world import FunctionCall
 
 Exchanges: TypeAlias = tuple[tuple[exact.Call, Reply], ...]
 
 _ONE_OF_EACH_KIND = (Api.APPEND, Api.DOCUMENT, Api.INDEX, Api.CREATE_AND_CONFIRM)
 _ITEM_PAIRS = (
-    *((ItemState.COMMITTED, state) for state in ItemState),
+    *((ItemState.COMMITTED, state) for state in ItemState if state is not ItemState.PREPARED),
+    (ItemState.COMMITTED, ItemState.PREPARED),
     # Where two rules fit, the first must win.
     (ItemState.CONFLICT, ItemState.SUBMITTED_INDETERMINATE),
     (ItemState.RETIRED, ItemState.CONFLICT),
@@ -35,20 +39,31 @@ def resumptions() -> tuple[FunctionCall, ...]:
     return tuple(call for api in _ONE_OF_EACH_KIND for call in _calls(api))
 
 
+def playing(invocation: exact.Invocation, exchanges: Exchanges) -> FunctionCall:
+    return FunctionCall(
+        run,
+        script=script_of(invocation.request, exchanges),
+        request_sha256=invocation.request_sha256,
+        cluster_id=invocation.cluster_id,
+        collection_id=invocation.collection_id,
+        options=invocation.options,
+    )
+
+
 def _calls(api: Api) -> Iterator[FunctionCall]:
     invocation = apis.invocation(api)
+    for request in invalid_requests(invocation.request, Pick()):
+        yield playing(replace(invocation, request=request), ())
+    if isinstance(invocation.request, exact.AppendRequest):
+        for count in (1, 1_000, 1_001):  # A valid request gets as far as the store.
+            items = tuple(exact.AppendItem(f"{number:064}", "d") for number in range(count))
+            sized = replace(invocation, request=replace(invocation.request, items=items))
+            yield playing(sized, ((exact.Load(), Reply(error="unavailable")),))
     met: set[Hashable] = set()
     for stored in _records(api):
         for now in (EARLY, DEADLINE, OBSERVATION_DEADLINE):
             for exchanges in _branches(api, exact.start(invocation), stored, now, met):
-                yield FunctionCall(
-                    run,
-                    script=script_of(invocation.request, exchanges),
-                    request_sha256=invocation.request_sha256,
-                    cluster_id=invocation.cluster_id,
-                    collection_id=invocation.collection_id,
-                    options=invocation.options,
-                )
+                yield playing(invocation, exchanges)
 
 
 def _records(api: Api) -> Iterator[exact.Record]:
@@ -82,8 +97,10 @@ def _branches(
     replies = _replies(api, state.call, stored, now)
     if isinstance(state, Waiting) and len(replies) > 1:
         situation = _situation(state)
+        if state.stage not in met:
+            replies += map(Reply, misshapen(replies[0].value))
         replies = replies[:1] if situation in met else replies
-        met.add(situation)
+        met.update((situation, state.stage))
     for reply in replies:
         for rest in _branches(api, exact.advance(state, reply), stored, now, met):
             yield ((state.call, reply), *rest)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from duraspec import exact
 from duraspec.core import MAX_SAFE_INTEGER, Accepted, Data, Malformed
@@ -12,6 +12,8 @@ from duraspec.exact._data import MAX_U64
 from duraspec.worlds._data import CALLER_DATA, Pick, around
 from duraspec.worlds._exact import _data as data
 from duraspec.worlds._exact._apis import EARLY, Api
+from duraspec.worlds._exact._comparisons import comparisons, every_comparison, tamperings
+from duraspec.worlds._exact._contests import contests
 from duraspec.worlds._exact._conversations import conversations
 from duraspec.worlds._exact._properties import record_properties
 from duraspec.worlds._exact._resumptions import resumptions
@@ -102,7 +104,7 @@ class WideWorld(_RecordWorld):
             for api in Api:
                 yield from conversations(api, pick)
             if pick(range(1_000)) == 0:  # They are always the same, so the plainest pick will do.
-                yield from resumptions()
+                yield from (*resumptions(), *contests(), *every_comparison())
             return
         current = state.submission_disposition
         for following in Disposition:
@@ -130,31 +132,9 @@ def _calls_about(state: Record, pick: Pick) -> Iterator[FunctionCall]:
     if state.terminal is not None:  # Nothing follows it, so pretend that something did.
         ending = pick((expired, state.terminal))
         later = replace(state, revision=state.revision + 1, terminal=ending)
-    for other in (later, _tampered(later, pick), _tampered(later, pick)):
-        yield FunctionCall(exact.validate_record, record=other)
-        yield FunctionCall(exact.check_descendant, current=state, observed=other)
-        yield FunctionCall(exact.transition_between, current=state, next=other)
-
-
-def _tampered(record: Record, pick: Pick) -> Record:
-    """The record with one thing changed, which may or may not leave it valid."""
-    kind = pick((record.mutation_kind,) * 3 + (data.another_kind(record.mutation_kind, pick),))
-    revisions = (0, -1, record.revision - 1, record.revision + 1, 2**53 - 1, 2**53)
-    flawed = pick((*data.flawed(record, pick), data.of_another_action(record, pick)))
-    changes: tuple[dict[str, Any], ...] = (
-        {"revision": pick(revisions)},
-        {"phase": pick(tuple(Phase))},
-        {"last_observed_unix_millis": pick((None, 0, EARLY - 1, pick(data.BAD_NUMBERS)))},
-        {"effect_deadline_unix_millis": 5_000},
-        {"submission_disposition": pick((None, *Disposition))},
-        {"preparation": pick((None, data.preparation(kind, pick)))},
-        {"preparation": data.flawed_preparation(kind, pick)},
-        {"terminal": pick((None, data.ending(kind, pick(tuple(Outcome)), pick)))},
-        {"phase": Phase.INITIALIZED, "preparation": None, "submission_disposition": None},
-    )
-    changed = pick((replace(record, **pick(changes)),) * 4 + (flawed,))
-    assert isinstance(changed, Record)
-    return changed
+    tampered = tuple(tamperings(later, pick))
+    for other in (later, pick(tampered), pick(tampered), pick(tampered)):
+        yield from comparisons(state, other)
 
 
 class NarrowWorld(_RecordWorld):
