@@ -78,6 +78,19 @@ def test_a_batch_writes_only_the_rows_that_are_as_expected(database, things):
     assert stored(database, things) == [Thing("a", 1), Thing("b", 2)]
 
 
+def test_a_batch_may_expect_nulls_and_awkward_text(database, things):
+    run, notes = database._backend.run, {"a": None, "b": "\0", "c": "C"}
+    first = [things.row(Thing(key, 1, note)) for key, note in notes.items()]
+    run(lambda each: each.insert(things.table, first))
+
+    def update(expected):
+        rows = [{"key": key, "version": 2, "expected_note": expected[key]} for key in notes]
+        return run(lambda each: each.update_many(things.table, rows, expect=("note",)))
+
+    assert update(notes) == [True] * 3
+    assert update({"a": "", "b": None, "c": "c"}) == [False] * 3
+
+
 def test_insert_if_absent_keeps_the_first_row(database, things):
     def operation(transaction):
         rows = [things.row(each) for each in (Thing("a", 1), Thing("a", 2), Thing("b", 3))]

@@ -1,6 +1,6 @@
 """Lets an idle worker sleep until there is work."""
 
-import select
+import selectors
 import socket
 from contextlib import suppress
 from typing import Any, Self
@@ -30,8 +30,10 @@ class Listener:
         """The kinds of store that got work since the last call. Empty if the time ran out."""
         if self._driver is None and self._listen():
             return frozenset()  # Anything may have been missed meanwhile.
-        sources = [self._interrupted, self._driver] if self._driver else [self._interrupted]
-        ready = select.select(sources, [], [], max(seconds, 0))[0]
+        with selectors.DefaultSelector() as selector:  # `select` fails on a high file number.
+            for source in filter(None, (self._interrupted, self._driver)):
+                selector.register(source, selectors.EVENT_READ)
+            ready = [key.fileobj for key, _ in selector.select(max(seconds, 0))]
         if self._interrupted in ready:
             self._interrupted.recv(4096)
         return self._topics() if self._driver in ready else frozenset()

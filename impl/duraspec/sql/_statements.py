@@ -69,6 +69,15 @@ def update_one(table: Table, equal: Names, null: Names) -> Executable:
 
 
 @_cached
+def update_each(table: Table, key: Names, expect: Names) -> Executable:
+    """As `update_one`, for a list of rows of which only some may expect a null."""
+    return table.update().where(
+        *(table.c[name] == bindparam(EXPECTED + name) for name in key),
+        *(table.c[name].is_not_distinct_from(bindparam(EXPECTED + name)) for name in expect),
+    )
+
+
+@_cached
 def delete_one(table: Table, key: Names) -> Executable:
     return table.delete().where(*(table.c[name] == bindparam(name) for name in key))
 

@@ -163,8 +163,10 @@ class Transaction:
         written = columns or tuple(name for name in rows[0] if name in table.c and name not in key)
         if self.dialect == "postgresql":
             statement = statements.update_batch(table, written, key, expect)
-            matched = set(self.execute(statement, statements.numbered(rows)).scalars())
+            matched = set(self.execute(statement, statements.numbered(rows)).scalars().all())
             return [position in matched for position in range(len(rows))]
+        if len(rows) > 2 and self._update_all(table, rows, written, key, expect):
+            return [True] * len(rows)
         return [
             self.update(
                 table,
@@ -174,6 +176,23 @@ class Transaction:
             )
             for row in rows
         ]
+
+    def _update_all(
+        self, table: Table, rows: Sequence[Row], written: Names, key: Names, expect: Names
+    ) -> bool:
+        """Every row or none: one call is far quicker, but tells only how many matched."""
+        values = [
+            {name: row.get(name) for name in written}
+            | {EXPECTED + name: row[name] for name in key}
+            | {EXPECTED + name: row[EXPECTED + name] for name in expect}
+            for row in rows
+        ]
+        self.connection.exec_driver_sql("SAVEPOINT duraspec_batch")
+        matched = self.execute(statements.update_each(table, key, expect), values).rowcount
+        if matched != len(rows):
+            self.connection.exec_driver_sql("ROLLBACK TO SAVEPOINT duraspec_batch")
+        self.connection.exec_driver_sql("RELEASE SAVEPOINT duraspec_batch")
+        return matched == len(rows)
 
     def wake(self, topic: str) -> None:
         """Tell idle workers, at commit, that there is work. Only PostgreSQL can."""

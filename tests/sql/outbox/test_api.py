@@ -248,6 +248,9 @@ def test_receipts_come_in_pages_by_sequence(outbox):
     }
     with pytest.raises(RejectedError, match="choose from queued"):
         outbox.receipts(states=["done"])
+    for name, value in {"after": 2**63, "kind": 7, "limit": 0}.items():
+        with pytest.raises(RejectedError, match=f"{name}={value}"):
+            outbox.receipts(**{name: value})
 
 
 def test_what_operators_do_is_audited_with_the_change(database, outbox):
@@ -260,6 +263,8 @@ def test_what_operators_do_is_audited_with_the_change(database, outbox):
     outbox.retry("a", now=4)
     with pytest.raises(RejectedError, match="retry of the delivery 'a': not_applicable"):
         outbox.retry("a", actor="refused", now=5)
+    with pytest.raises(RejectedError, match="actor=7 is not text"):
+        outbox.cancel("a", actor=7)
     outbox.cancel("a", actor="app", now=6)
     trail = database.audit_trail(machine="outbox", store="default", subject="a")
     assert [(each.at, each.actor, each.action) for each in trail] == [

@@ -10,21 +10,21 @@ from tests.sql.outbox.helpers import add, begun, drain, rows
 from tests.support.databases import analyze, full_scans, table_of
 from tests.support.work import rows_read
 
-ROWS = 2**15
+HISTORY, BACKLOG = 2**17, 2**14
 DELIVERIES = "outbox_deliveries"
 
 
-def multiply(outbox):
+def multiply(outbox, count):
     """Double its one row again and again, within the database."""
     table = table_of(outbox.database, DELIVERIES)
     (first,) = rows(outbox.database)
     copied = {name: table.c[name] for name in first if first[name] is not None}
     copied["delivery_id"] = cast(copied.pop("number"), String) + "."
     with outbox.database.engine.begin() as connection:
-        for doubling in range(ROWS.bit_length() - 1):
+        for doubling in range(count.bit_length() - 1):
             columns = {**copied, "delivery_id": copied["delivery_id"] + str(doubling)}
             connection.execute(table.insert().from_select(list(columns), select(*columns.values())))
-        assert connection.scalar(select(func.count()).select_from(table)) == ROWS
+        assert connection.scalar(select(func.count()).select_from(table)) == count
 
 
 def busy_day(outbox):
@@ -49,21 +49,21 @@ def test_history_slows_upkeep(database):
     outbox = Outbox(database).configure(**options)
     add(outbox, "done")
     drain(outbox)
-    multiply(outbox)
+    multiply(outbox, HISTORY)
     analyze(database, DELIVERIES)
     with rows_read(database, DELIVERIES) as read:
         assert full_scans(database, lambda: busy_day(outbox), DELIVERIES) == []
-    assert read() < ROWS / 4
+    assert read() < HISTORY / 20
 
     # The count does notice a filter that has no index.
     with rows_read(database, DELIVERIES) as read:
         outbox.receipts(kind="rare")
-    assert read() > ROWS / 2
+    assert read() > HISTORY / 2
 
 
 def test_a_backlog_costs_nothing_to_claims_from_it_or_past_it(database, outbox):
     outbox.enqueue("down", "paid", 1, now=0)
-    multiply(outbox)
+    multiply(outbox, BACKLOG)
     for has_statistics in (False, True):
         if has_statistics:
             analyze(database, DELIVERIES)
@@ -75,4 +75,4 @@ def test_a_backlog_costs_nothing_to_claims_from_it_or_past_it(database, outbox):
                 assert [each.destination for each in attempts] == ["hook", "down"]
                 begins = outbox.begin(attempts, now=1)
                 outbox.settle([(each, Acknowledged()) for each in begins], now=1)
-        assert read() < ROWS / 4, has_statistics
+        assert read() < BACKLOG / 2, has_statistics

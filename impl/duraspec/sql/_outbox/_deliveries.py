@@ -91,8 +91,12 @@ class Deliveries:
         rows = [new_row(self.store, delivery, counted=counted) for delivery in deliveries]
         if transaction.dialect == "postgresql":
             batch = {"batch": statements.packed(rows)}
-            inserted = transaction.execute(self.queries.insert_batch, batch).all()
-            return {delivery_id: number for delivery_id, number, _ in inserted}
+            inserted = transaction.execute(self.queries.insert_batch, batch)
+            return {delivery_id: number for delivery_id, number, _ in inserted.all()}
+        if transaction.dialect == "sqlite" and len(rows) > 1:
+            blank = dict.fromkeys(sorted({name for row in rows for name in row}))
+            inserted = transaction.execute(self.queries.insert_each, [blank | row for row in rows])
+            return {each.delivery_id: each.number for each in inserted.all()}
         table = self.queries.table
         numbers = ((row["delivery_id"], transaction.insert_numbered(table, row)) for row in rows)
         return {delivery_id: number for delivery_id, number in numbers if number is not None}

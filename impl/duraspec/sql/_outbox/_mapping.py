@@ -160,6 +160,10 @@ def _put_failure(row: dict[str, Any], failure: Failure) -> None:
 
 def delivery_in(row: Row, settings: Settings) -> Delivery:
     """Raises `ValueError` or `TypeError` for a corrupt row."""
+    state = State(row["state"])
+    due_at = row["available_at"] if row["phase"] == "waiting" else None
+    if row["phase"] != PHASES[state] or row["due_at"] not in (None, due_at):
+        raise ValueError("its phase or due time does not fit its state")
     terms = Terms(
         _label(row, settings),
         _payload(row),
@@ -169,7 +173,7 @@ def delivery_in(row: Row, settings: Settings) -> Delivery:
     )
     delivery = Delivery(
         terms,
-        _stage(row),
+        _stage(state, row),
         row["available_at"],
         row["max_attempts"],
         row["generation"],
@@ -179,9 +183,6 @@ def delivery_in(row: Row, settings: Settings) -> Delivery:
     )
     if not (is_well_formed(delivery) and is_id(row["delivery_id"])):
         raise ValueError("it breaks the rules of its machine")
-    due_at = delivery.available_at if row["phase"] == "waiting" else None
-    if row["phase"] != PHASES[delivery.stage.state] or row["due_at"] not in (None, due_at):
-        raise ValueError("its phase or due time does not fit its state")
     return delivery
 
 
@@ -219,8 +220,7 @@ def _payload(row: Row) -> Payload:
     return Inline(Data(text))
 
 
-def _stage(row: Row) -> Stage:
-    state = State(row["state"])
+def _stage(state: State, row: Row) -> Stage:
     if state is State.QUEUED:
         return Queued()
     if state is State.RETRY_SCHEDULED:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from duraspec.core import is_integer
 from duraspec.outbox import Delivery, State, store
 from duraspec.outbox.store import CapacityReply, Reason
 from duraspec.outbox.store._commands import Change
@@ -48,6 +49,9 @@ class OperatorSide(OutboxBase):
         """One page by sequence, of at most 1,000. Only the filter on states has an index."""
         wanted = tuple(State) if states is None else _states(states)
         equal = {"destination_ref": destination, "kind": kind, "ordering_key": ordering_key}
+        _require_text(**equal)
+        if after is not None and not is_integer(after):
+            raise RejectedError(Reason.INVALID_INPUT, f"after={after!r}")
 
         def operation(rows: Deliveries) -> ReceiptPage:
             require_valid(store.List(wanted, limit), rows.settings.policy, f"limit={limit!r}")
@@ -151,6 +155,8 @@ class OperatorSide(OutboxBase):
         now: int | None,
         connection: Caller | None,
     ) -> Changed:
+        _require_text(actor=actor)
+
         def operation(rows: Deliveries) -> Changed:
             transaction = rows.transaction
             command = command_at(transaction.now(now))
@@ -183,6 +189,12 @@ def _next_sequence(rows: Deliveries, head: Head) -> int:
     if head.next_sequence is not None:
         return head.next_sequence
     return (_reading.last_number(rows) or -1) + 1
+
+
+def _require_text(**given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, str | None):
+            raise RejectedError(Reason.INVALID_INPUT, f"{name}={value!r} is not text")
 
 
 def _states(names: Iterable[State | str]) -> tuple[State, ...]:

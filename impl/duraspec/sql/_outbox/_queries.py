@@ -14,7 +14,7 @@ from sqlalchemy import (
     select,
     tuple_,
 )
-from sqlalchemy.dialects import postgresql
+from sqlalchemy.dialects import postgresql, sqlite
 
 from duraspec.sql._hints import through_index
 from duraspec.sql._schema._builder import Schema
@@ -58,8 +58,22 @@ class Queries:
         first = query.order_by(*columns).limit(bindparam("limit"))
         return Walk(first, first.where(*starts, passed), order)
 
+    def _waiting(self, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
+        """Without the columns that no waiting delivery has, which would slow every claim."""
+        names = self.column.keys()
+        foreign = {*names[names.index("attempt_token") : names.index("failure_reason")]}
+        foreign |= {
+            "cleanup_pending",
+            "abandoned_attempt_token",
+            "skipped_at",
+            "retention",
+            "store",
+        }
+        wanted = (column for column in self.column if column.name not in foreign)
+        return self.through(index, *conditions).with_only_columns(*wanted)
+
     def _due(self, *, claiming: bool, excepting: bool) -> Walk:
-        query = self.through("outbox_due", self.column.due_at <= bindparam("now"))
+        query = self._waiting("outbox_due", self.column.due_at <= bindparam("now"))
         if excepting:
             query = query.where(self.column.destination_ref.not_in(listed("excepted")))
         if claiming:
@@ -78,7 +92,7 @@ class Queries:
             last = tuple_(destination, due_at) <= tuple_(wanted, now)
             order = ["destination_ref", *order]
             bounds = [destination >= wanted, last, due_at.is_not(None)]
-        query = self.through("outbox_due_by_destination", *bounds)
+        query = self._waiting("outbox_due_by_destination", *bounds)
         walk = self.walk(query.with_for_update(skip_locked=True), "due_at", "delivery_id")
         columns = [self.column[name] for name in order]
         first, rest = (each.order_by(None).order_by(*columns) for each in (walk.first, walk.rest))
@@ -164,6 +178,12 @@ class Queries:
             .on_conflict_do_nothing()
             .returning(self.column.delivery_id, self.column.number, wake)
         )
+
+    @cached_property
+    def insert_each(self) -> Executable:
+        """SQLite: the same for a list of rows."""
+        insert = sqlite.insert(self.table).on_conflict_do_nothing()
+        return insert.returning(self.column.delivery_id, self.column.number)
 
 
 queries_for = lru_cache(maxsize=64)(Queries)
