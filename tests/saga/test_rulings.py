@@ -3,15 +3,30 @@
 import pytest
 
 from duraspec import saga
-from duraspec.saga import CancelMode, Policy, TimeoutPolicy, _corrections
+from duraspec.saga import CancelMode, Policy, _corrections
 from duraspec.verify._search import explore
 from duraspec.worlds._saga import Bounds, NarrowWorld, workflow
 from tests.seeded.saga import undoing
 from tests.support.exploring import counterexample
 from tests.support.planting import patched
 
-UNDONE = CancelMode.RESOLVE_ONLY, TimeoutPolicy.COMPENSATE_LATE_SUCCESS
-TWO_UNDOS = NarrowWorld(workflow(UNDONE[0], late=UNDONE[1]), Bounds(Policy(1, 2, 2)))
+
+class TroubledUndo(NarrowWorld):
+    """Steps succeed or are rejected at once, which leaves room for a longer undo."""
+
+    def commands(self, state, ghost, pick):
+        offered = super().commands(state, ghost, pick)
+        if state is None or state.direction == "compensating":
+            return offered
+        return (
+            each for each in offered if getattr(each, "status", "") in ("succeeded", "rejected")
+        )
+
+
+LONG_UNDO = TroubledUndo(
+    workflow(CancelMode.RESOLVE_ONLY, CancelMode.LOCAL_FENCEABLE),
+    Bounds(Policy(1, 2, 2, enable_manual_close=True), retries=1, overdue=3),
+)
 
 
 @pytest.mark.parametrize(
@@ -32,16 +47,16 @@ def test_the_default_bounds_rediscover_a_fault(ruling, machine, broken):
 
 
 def test_o6_is_rediscovered_once_overtaken_answers_reach_the_journal():
-    path = counterexample(TWO_UNDOS, undoing("O6", "O14"), "final_facts_stay")
+    path = counterexample(LONG_UNDO, undoing("O6", "O14"), "final_facts_stay")
     assert path.commands[-1].phase == "compensate"
-    only_o14 = TWO_UNDOS.with_machine(undoing("O14")(saga.MACHINE))
+    only_o14 = LONG_UNDO.with_machine(undoing("O14")(saga.MACHINE))
     found = explore(only_o14, until_broken=["final_facts_stay"])
     assert found.complete
     assert found.violations == {}
 
 
 def test_o14_leaves_o6_nothing_to_correct():
-    """Only a query's late answer could prove an undo that is awaited, and a compensate overtook it."""
+    """Only an overtaken query's answer could prove an undo that is still awaited."""
     seen = set()
 
     def watched(row, reported):
@@ -49,6 +64,7 @@ def test_o14_leaves_o6_nothing_to_correct():
         return reported
 
     watching = patched(saga.MACHINE, (_corrections, "compensation_outcome", watched))
-    assert explore(TWO_UNDOS.with_machine(watching), until_broken=["final_facts_stay"]).complete
+    found = explore(LONG_UNDO.with_machine(watching))
+    assert (found.complete, found.violations) == (True, {})
     assert "pending" in seen
     assert "succeeded" not in seen

@@ -139,8 +139,10 @@ def _check(record: Record) -> None:
     names = [step.name for step in saga.definition.steps]
     if [row.name for row in saga.steps] != names or saga.current_step not in (None, *names):
         raise ValueError("its steps are not its definition's")
-    if saga.is_terminal != (record.ended_at is not None):
-        raise ValueError("its status and ended_at disagree")
+    if not saga.is_terminal == (record.ended_at is not None) == (saga.current_step is None):
+        raise ValueError("its status, current_step and ended_at disagree")
+    if not saga.attempts:
+        raise ValueError("it has sent nothing")
     if saga.control_version != len(saga.controls) + 1 or saga.is_paused != len(saga.controls) % 2:
         raise ValueError("it is not paused as its controls say")
     for invariant in MACHINE.invariants:

@@ -1,9 +1,8 @@
 """Looking at sagas, their logs, the catalog and the tenants. Nothing here takes a lock."""
 
 from collections.abc import Iterable
-from typing import Any
 
-from sqlalchemy import Executable, Select, Table, func, select
+from sqlalchemy import Executable, func
 
 from duraspec import saga
 from duraspec.saga import Definition, Saga, Status, store
@@ -68,11 +67,10 @@ class ReadingSide(SagasBase):
         wanted = None if status is None else choice(Status, status, "status")
         command = store.List(tenant, tuple(permissions), wanted, workflow, paused, after, limit)
         require_valid(command, _PAGE)
-        column = self._tables.sagas.c
-        conditions = [column.tenant_id == tenant, column.saga_id > (after or "")]
-        if workflow is not None:
-            conditions.append(column.workflow == workflow)
-        rows = self._rows(self._tables.page(wanted, paused, *conditions), limit=limit)
+        query = self._tables.page(wanted, paused, workflow is not None)
+        rows = self._rows(
+            query, tenant_id=tenant, workflow=workflow, after=after or "", limit=limit
+        )
         return list(map(summary_in, rows))
 
     def audit(
@@ -112,14 +110,16 @@ class ReadingSide(SagasBase):
     def definitions(self) -> list[CatalogEntry]:
         """The whole catalog, by tenant, workflow and version."""
         mapping = self._tables.definitions
-        return mapping.sound_records(self._rows(self._all_of(mapping.table)))
+        return mapping.sound_records(self._rows(self._tables.all_of(mapping.table)))
 
     def tenants(self) -> list[Tenant]:
         """Every tenant's limits, and the number of its unfinished sagas."""
         counts = self._unfinished_by("tenant_id")
 
         def operation(work: Work) -> list[Tenant]:
-            rows = work.transaction.rows(self._all_of(self._tables.tenants))
+            rows = work.transaction.rows(
+                self._tables.all_of(self._tables.tenants), {"store": self.name}
+            )
             return [tenant_in(work, row, counts.get(row["tenant_id"], 0)) for row in rows]
 
         return self._work(operation, read_only=True)
@@ -129,9 +129,10 @@ class ReadingSide(SagasBase):
         tables = self._tables
 
         def records(work: Work) -> tuple[store.Record, ...]:
-            return tuple(map(work.record_in, work.transaction.rows(self._all_of(tables.sagas))))
+            rows = work.transaction.rows(tables.all_of(tables.sagas), {"store": self.name})
+            return tuple(map(work.record_in, rows))
 
-        timers = map(tables.timers.record, self._rows(self._all_of(tables.timers.table)))
+        timers = map(tables.timers.record, self._rows(tables.all_of(tables.timers.table)))
         commands = map(outgoing_in, self.outbox.export().deliveries)
         return store.Store(
             catalog=tuple(self.definitions()),
@@ -161,9 +162,6 @@ class ReadingSide(SagasBase):
         column = self._tables.sagas.c[name]
         query = self._tables.unfinished.with_only_columns(column, func.count().label("sagas"))
         return {row[name]: row["sagas"] for row in self._rows(query.group_by(column))}
-
-    def _all_of(self, table: Table) -> Select[Any]:
-        return select(table).where(table.c.store == self.name).order_by(*table.primary_key)
 
     def _rows(self, query: Executable, **values: object) -> list[Row]:
         given = {"store": self.name, **values}

@@ -175,6 +175,8 @@ def _data(given: Json) -> Data | None:
 def _deadline_at(deadline: timedelta | datetime | int | None, now: int) -> int | None:
     if isinstance(deadline, timedelta):
         return now + milliseconds(deadline)
+    if not isinstance(deadline, datetime | int | None):
+        raise StoreError(f"deadline should be a timedelta or a datetime, not {deadline!r}")
     return None if deadline is None else instant(deadline)
 
 

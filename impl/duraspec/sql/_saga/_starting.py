@@ -66,17 +66,21 @@ class Starting:
         return answer
 
     def _together(self, commands: Sequence[Start]) -> list[Answer]:
+        if self._work.transaction.reads_may_be_stale:
+            # There an insert that meets a duplicate would block all others until the commit.
+            return [self._carefully(command) for command in commands]
         verdicts = [self._verdict(command) for command in commands]
         created = self._insert([each for each in verdicts if isinstance(each, Progress)])
         return [
-            Started(each.saga_id, created=True) if each.saga_id in created else self._again(each)
+            Started(each.saga_id, created=True)
+            if each.saga_id in created
+            else self._carefully(each)
             for each in commands
         ]
 
-    def _again(self, command: Start) -> Answer:
-        """It was refused or met another row. With that row in hand, the answer may differ."""
+    def _carefully(self, command: Start) -> Answer:
+        """Read first: with the row of its key in hand, a refusal may turn into a replay."""
         work, table = self._work, self._work.tables.sagas
-        fresh = work.transaction.reads_may_be_stale
         by_id = {"saga_id": command.saga_id, "store": work.store}
         by_key = {
             "business_key": command.business_key,
@@ -84,14 +88,16 @@ class Starting:
             "tenant_id": command.tenant_id,
             "store": work.store,
         }
-        for _ in range(_MOST_TRIES):
+        for tried in range(_MOST_TRIES):
+            # A read that sees past the caller's snapshot also locks a gap, so it needs a reason.
+            fresh = work.transaction.reads_may_be_stale and (tried > 0 or self._cap is not None)
             row = work.transaction.find(table, by_key, lock=fresh)
             found = None if row is None else work.record_in(row)
             id_taken = row is None and work.transaction.find(table, by_id, lock=fresh) is not None
             verdict = self._verdict(command, found, id_taken)
             if isinstance(verdict, Rejected):
                 return verdict
-            if found or self._insert([verdict]):  # The row in the way has just been purged.
+            if found or self._insert([verdict]):
                 return Started(verdict.record.key, created=found is None)
         raise RetryableError(f"other writers keep taking the key {command.business_key!r}")
 

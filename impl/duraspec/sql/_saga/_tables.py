@@ -1,6 +1,6 @@
 """The sagas' tables, and the statements on them, each built once and each tied to one index."""
 
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -20,16 +20,20 @@ from duraspec.saga import Definition, Status
 from duraspec.saga._state import TERMINAL
 from duraspec.saga.store import CatalogEntry, PendingTimer
 from duraspec.saga.store._catalog import is_sound
+from duraspec.sql._hints import through_index
 from duraspec.sql._rows import RowMapping
 from duraspec.sql._saga._mapping import SUMMARY_COLUMNS
 from duraspec.sql._schema._builder import Schema
-from duraspec.sql._types import MARIADB
 
 UNFINISHED = tuple(status for status in Status if status not in TERMINAL)
 
 
 def _given(table: Table, *names: str) -> list[ColumnElement[bool]]:
     return [table.c[name] == bindparam(name) for name in names]
+
+
+def _all_of(table: Table) -> Select[Any]:
+    return select(table).where(*_given(table, "store")).order_by(*table.primary_key)
 
 
 class Tables:
@@ -51,13 +55,12 @@ class Tables:
             check=is_sound,
         )
         self.tenants = schema["saga_tenants"]
+        self.page = cache(self._page)
+        self.all_of = cache(_all_of)
 
     def _through(self, table: Table, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
-        """MariaDB locks the rows that it passes, so there a wrong index is more than slow."""
-        query = select(table).where(*_given(table, "store"), *conditions)
-        for dialect in MARIADB:
-            query = query.with_hint(table, f"FORCE INDEX ({self._schema.name(index)})", dialect)
-        return query
+        query = through_index(table, self._schema.name(index))
+        return query.where(*_given(table, "store"), *conditions)
 
     @cached_property
     def terms_of_a_start(self) -> Select[Any]:
@@ -123,11 +126,12 @@ class Tables:
             func.min(column.available_at)
         )
 
-    def page(
-        self, status: Status | None, paused: bool | None, *conditions: ColumnElement[bool]
-    ) -> Select[Any]:
+    def _page(self, status: Status | None, paused: bool | None, by_workflow: bool) -> Select[Any]:
         """By id. One statement merges a walk for each status, so that no saga slips between."""
         column = self.sagas.c
+        conditions = [*_given(self.sagas, "tenant_id"), column.saga_id > bindparam("after")]
+        if by_workflow:
+            conditions += _given(self.sagas, "workflow")
         statuses = [each.value for each in Status if status in (None, each)]
         if paused:
             is_wanted = column.paused == True, column.status.in_(statuses)  # noqa: E712

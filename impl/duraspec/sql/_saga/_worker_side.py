@@ -16,7 +16,7 @@ from duraspec.saga.store._progress import Progress, Refusal
 from duraspec.saga.store._validation import request_fault
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
-from duraspec.sql._errors import CorruptRowError, RejectedError, accepted
+from duraspec.sql._errors import CorruptRowError, RejectedError, StoreError, accepted
 from duraspec.sql._rows import report
 from duraspec.sql._saga._base import (
     Grant,
@@ -92,9 +92,8 @@ class WorkerSide(SagasBase):
         chosen = new_token() if token is None else token
 
         def operation(work: Work) -> list[Lease]:
-            command = store.ClaimTimers(work.transaction.now(now), chosen, limit)
+            command = store.ClaimTimers(work.transaction.follow_indexes(now), chosen, limit)
             require_valid(command, f"a claim of 1 to {MOST_CLAIMED} timers")
-            work.transaction.follow_indexes()
             values = {"store": self.name, "now": command.now, "limit": limit}
             rows = work.transaction.rows(self._tables.claimable, values)
             due = self._tables.timers.sound_records(rows)
@@ -140,9 +139,8 @@ class WorkerSide(SagasBase):
         age = milliseconds(older_than, "older_than")
 
         def operation(work: Work) -> list[str]:
-            command = store.Purge(work.transaction.now(now) - age, limit)
+            command = store.Purge(work.transaction.follow_indexes(now) - age, limit)
             require_valid(command, f"a purge of 1 to {MOST_ITEMS} sagas that ended after 1970")
-            work.transaction.follow_indexes()
             old = _oldest(work, command)
             keys = [{"saga_id": record.key, "store": self.name} for record in old]
             work.transaction.delete(self._tables.sagas, keys)
@@ -169,8 +167,12 @@ class WorkerSide(SagasBase):
 
 
 def _saga_id_of(arrival: Arrival) -> str:
-    addressed = arrival if isinstance(arrival, store.Result) else arrival[1]
-    return "" if isinstance(addressed, Malformed) else addressed.saga_id
+    match arrival:
+        case store.Result(saga_id=saga_id) | (str(), ResultEnvelope(saga_id=saga_id)):
+            return saga_id
+        case (str(), Malformed()):
+            return ""
+    raise StoreError("a result is a pair of its producer and a duraspec.participant.ResultEnvelope")
 
 
 def _received(work: Work, result: store.Result) -> Progress | Refusal:

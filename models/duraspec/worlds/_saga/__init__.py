@@ -21,7 +21,7 @@ def explorations(deep: bool) -> list[NarrowWorld]:
             workflow(RESOLVE_ONLY, LOCAL), Bounds(_limits(1, 1, 2), deadline=True, overdue=1)
         ),
         NarrowWorld(workflow(CANCELLABLE), Bounds(_limits(2, 1, 1), retries=1, overdue=1)),
-        NarrowWorld(workflow(LOCAL), Bounds(once, purges=True)),
+        NarrowWorld(workflow(LOCAL, late=UNDO), Bounds(once, purges=True, overdue=2)),
         NarrowWorld(workflow(RESOLVE_ONLY, LOCAL, late=UNDO), Bounds(once, retries=1, overdue=1)),
         NarrowWorld(workflow(LOCAL, LOCAL, LOCAL, pivot=True), Bounds(_limits(1, 2, 1), overdue=1)),
     ]

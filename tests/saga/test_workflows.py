@@ -1,0 +1,120 @@
+"""Workflows in Python, TOML and JSON mean the same, and a mistake is named by step and field."""
+
+import json
+import re
+from datetime import timedelta
+
+import pytest
+
+from duraspec import saga
+from duraspec.core import DuraspecError
+from duraspec.saga import Step, WorkflowError, workflow
+from duraspec.wire import codec, read_workflow
+from tests.support import ROOT
+
+CHECKOUT = workflow(
+    "checkout",
+    Step("reserve", owner="stock"),
+    Step(
+        "charge",
+        owner="payments",
+        cancel_mode="resolve_only",
+        timeout=timedelta(seconds=10),
+        resolution_budget=timedelta(hours=1),
+    ),
+    Step("ship", owner="shipping", compensation="non_compensable"),
+)
+TOML = (ROOT / "examples" / "checkout.toml").read_text()
+JSON = json.dumps(codec(saga.Definition).encode(CHECKOUT), indent=2)
+
+
+@pytest.mark.parametrize(("name", "text"), [("checkout.toml", TOML), ("Checkout.JSON", JSON)])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_every_spelling_gives_the_same_definition(tmp_path, name, text, encoding):
+    (tmp_path / name).write_text(text, encoding=encoding, newline="\r\n")
+    assert read_workflow(tmp_path / name) == CHECKOUT
+
+
+def test_the_defaults_never_change():
+    """They are part of the digest that a catalog holds for ever."""
+    steps = workflow("w", Step("a"), Step("b", cancel_mode="externally_cancellable")).steps
+    poll = saga.Resolution("poll", 600_000)
+    late = "accept_late_success"
+    assert steps == (
+        saga.StepDefinition("a", "a", "compensable", "local_fenceable", None, 30_000, late),
+        saga.StepDefinition("b", "b", "compensable", "externally_cancellable", poll, 30_000, late),
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "mistake", "words"),
+    [
+        ("timeout_ms =", "timeout =", "step 2 ('charge'): unknown field 'timeout'; did you mean t"),
+        ("10_000", '"10s"', "step 2 ('charge'), timeout_ms: should be a whole number of mill"),
+        ("10_000", "0", "step 2 ('charge'), timeout_ms:"),
+        ("10_000", "true", "step 2 ('charge'), timeout_ms:"),
+        ("3_600_000", "1.5", "step 2 ('charge'), resolution.budget_ms:"),
+        ("{ budget_ms", '{ mode = "manual", budget_ms', "resolution.mode: only poll"),
+        ('"resolve_only"', '"resolve"', "step 2 ('charge'), cancel_mode: should be one of local_"),
+        ('cancel_mode = "resolve_only"', "", "step 2 ('charge'), resolution: a local_fenceable"),
+        ('"stock"', '"stock room"', "step 1 ('reserve'), owner: may hold only"),
+        ('"stock"', "7", "step 1 ('reserve'), owner: should be text, not 7"),
+        ('name = "reserve"', "", "step 1: the field name is missing"),
+        ('"ship"', '"reserve"', "step 3 ('reserve'), name: an earlier step has the same name"),
+        (
+            'owner = "stock"',
+            'compensation = "non_compensable"',
+            "1 ('reserve'), compensation: only",
+        ),
+        (
+            'owner = "shipping"',
+            'timeout_policy = "compensate_late_success"',
+            "step 3 ('ship'), timeout_policy: a non_compensable step",
+        ),
+        (
+            'owner = "stock"',
+            'payload_contract = { content_type = "text/csv" }',
+            "step 1 ('reserve'), payload_contract: needs",
+        ),
+        ("version = 1", "version = 0", "version: should be from 1"),
+        ("version = 1", 'version = "1"', "version: should be a whole number"),
+        ("[[steps]]", "[[step]]", "the workflow: unknown field 'step'; did you mean steps?"),
+        ('"stock"', '"stock', "line 10"),
+    ],
+)
+def test_a_mistake_in_a_file_is_named(tmp_path, written, mistake, words):
+    path = tmp_path / "checkout.toml"
+    path.write_text(TOML.replace(written, mistake))
+    with pytest.raises(DuraspecError, match=f"^{re.escape(str(path))}.*{re.escape(words)}"):
+        read_workflow(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[]", "the workflow: should be a table"),
+        ('{"name": "w", "steps": []}', "steps: there should be at least one"),
+        ('{"name": "w", "steps": {"name": "a"}}', "steps: should be a list"),
+        ('{"name": "w", "steps": ["a"]}', "step 1: should be a table"),
+        ('{"name": "w", "steps": [{"name": "\\u001b[2J"}]}', "step 1 ('\\x1b[2J'), name:"),
+        ("[" * 50_000, "nested"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_json_of_another_shape_is_named(tmp_path, text, words):
+    (tmp_path / "w.json").write_text(text)
+    with pytest.raises(DuraspecError, match=re.escape(words)):
+        read_workflow(tmp_path / "w.json")
+
+
+@pytest.mark.parametrize(
+    ("step", "words"),
+    [
+        ("charge", "step 2: should be a Step"),
+        (Step("charge", timeout=30), "step 2 ('charge'), timeout: should be a positive timedelta"),
+        (Step("charge", payload_contract={}), "step 2 ('charge'), payload_contract:"),
+    ],
+)
+def test_a_mistake_in_python_is_named(step, words):
+    with pytest.raises(WorkflowError, match=re.escape(words)):
+        workflow("checkout", Step("reserve"), step)
