@@ -214,7 +214,7 @@ def test_misuse_is_named_before_anything_is_stored(records, misuse, complaint):
 
 
 def test_the_example_charges_each_order_once():
-    example = ROOT / "examples" / "payment.py"
+    example = ROOT / "examples" / "charge_once.py"
     assert subprocess.check_output([sys.executable, example], text=True).splitlines() == [
         'order-1, after a lost reply: applied {"charge":1}',
         'order-1, clicked twice: applied {"charge":1}',

@@ -36,6 +36,7 @@ from tests.support.databases import (
     table_of,
 )
 from tests.support.recovering import DAY, NO_WAIT, Provider, history, write
+from tests.support.work import rows_read
 
 RECORDS = history()
 OPEN = exact.Open(RECORDS[0].intent)
@@ -270,6 +271,9 @@ def test_history_slows_upkeep(database, records, table):
         assert records.purge(NO_WAIT, limit=10, now=100) == 10
 
     assert full_scans(database, work, "recovery_records") == []
+    with rows_read(database, "recovery_records") as count:
+        work()
+    assert count() < 1_000
 
 
 @on("postgresql")

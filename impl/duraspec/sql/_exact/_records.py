@@ -15,6 +15,7 @@ from duraspec.sql._database import Database
 from duraspec.sql._errors import RetryableError, StoreError, accepted
 from duraspec.sql._exact._rows import UNFINISHED, KeyedRecord, RecordRows
 from duraspec.sql._exact._slot import Slot
+from duraspec.sql._hints import through_index
 from duraspec.sql._store import Store
 from duraspec.sql._transaction import Transaction
 from duraspec.sql._values import milliseconds
@@ -133,9 +134,9 @@ class RecoveryRecords(Store):
             raise StoreError(f"older_than cannot be negative, and limit is from 1 to {MAX_PAGE:,}")
 
         def operation(transaction: Transaction) -> int:
-            at = transaction.now(now)
-            old = select(table).filter_by(store=self.name).where(table.c.finished_at < at - age)
-            transaction.follow_indexes()
+            at = transaction.follow_indexes(now)
+            by_finish = through_index(table, self._backend.schema.name("recovery_by_finish"))
+            old = by_finish.filter_by(store=self.name).where(table.c.finished_at < at - age)
             query = old.order_by("finished_at").with_for_update(skip_locked=True)
             doomed = self._rows.sound_batch(transaction, query, limit)
             transaction.delete(table, [{"store": self.name, "record_key": key} for key in doomed])
