@@ -8,10 +8,9 @@ import logging
 import math
 import random
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.outbox import Ended, Event, Outcome, Retryable, State, retry_backoff
 from duraspec.outbox._limits import YEAR_MS
 from duraspec.outbox.store import Policy

@@ -8,7 +8,6 @@ takes it over. After eight attempts the generation is exhausted until somebody r
 Each rule lists its guards in the order in which they are checked.
 """
 
-from dataclasses import replace
 from typing import TypeAlias
 
 from duraspec.completion._backoff import retry_delay
@@ -29,7 +28,7 @@ from duraspec.completion._limits import LEASE_MS, MAX_ATTEMPTS, MAX_TIME
 from duraspec.completion._profile import LEDGENCE, Profile
 from duraspec.completion._reasons import Reason, Refusal
 from duraspec.completion._record import LEASE_EXPIRED_FAILURE, State, Subscription
-from duraspec.core import Accepted, Malformed, Rejected
+from duraspec.core import Accepted, Malformed, Rejected, replace
 
 Result: TypeAlias = Accepted[Subscription, Deliver] | Refusal
 

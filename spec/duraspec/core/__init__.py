@@ -1,5 +1,6 @@
 """What all machines share: results, the `Machine` bundle, text rules and canonical JSON."""
 
+from duraspec.core._building import replace
 from duraspec.core._errors import DuraspecError, import_extra
 from duraspec.core._json import Data, Json, canonical_json
 from duraspec.core._machine import (
@@ -61,6 +62,7 @@ __all__ = [
     "is_text",
     "is_trimmed",
     "printable",
+    "replace",
     "sha256",
     "utf8_length",
 ]

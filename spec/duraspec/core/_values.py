@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Generic, TypeVar, dataclass_transform
 
+from duraspec.core._building import quicken
 from duraspec.core._json import Data
 
 Class = TypeVar("Class")
@@ -15,7 +16,9 @@ Reason_co = TypeVar("Reason_co", bound=Enum, covariant=True)
 @dataclass_transform(frozen_default=True)
 def frozen(cls: type[Class]) -> type[Class]:
     """Make a frozen, slotted dataclass: it compares and hashes by value."""
-    return dataclass(frozen=True, slots=True)(cls)
+    made = dataclass(frozen=True, slots=True)(cls)
+    quicken(made)
+    return made
 
 
 @frozen

@@ -1,9 +1,8 @@
 """The `append` kind: a batch of items, each with an identity and a fate of its own."""
 
-from dataclasses import replace
 from typing import TypeGuard
 
-from duraspec.core import Data, frozen, is_digest, is_text
+from duraspec.core import Data, frozen, is_digest, is_text, replace
 from duraspec.exact._calls import Resolve, Submit
 from duraspec.exact._data import (
     MAX_BATCH_ITEMS,

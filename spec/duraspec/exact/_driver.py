@@ -5,9 +5,8 @@ does I/O: a state names the call that it waits for, and `advance` takes the repl
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
-from duraspec.core import Malformed
+from duraspec.core import Malformed, replace
 from duraspec.exact import _index, _session
 from duraspec.exact._append import AppendRequest
 from duraspec.exact._calls import (

@@ -1,8 +1,6 @@
 """The `index` kind: create an index if it is absent, and never update one."""
 
-from dataclasses import replace
-
-from duraspec.core import Data, frozen
+from duraspec.core import Data, frozen, replace
 from duraspec.exact._calls import Resolve, Submit
 from duraspec.exact._data import Disposition, Kind, Locator, Outcome, Resource
 from duraspec.exact._document import digest_in, is_plausible, locator_in

@@ -1,9 +1,8 @@
 """The reducer. `open` creates or recognises a record; each transition adds 1 to its revision."""
 
-from dataclasses import replace
 from typing import Never, TypeAlias
 
-from duraspec.core import MAX_SAFE_INTEGER, Accepted, Malformed, Rejected, is_integer
+from duraspec.core import MAX_SAFE_INTEGER, Accepted, Malformed, Rejected, is_integer, replace
 from duraspec.exact._commands import (
     ClockObserved,
     Command,

@@ -5,10 +5,9 @@ crash can win it back. A skip is counted only *with* its chunk, so no replay can
 A commit frees all reservations, because nothing before it is ever replayed.
 """
 
-from dataclasses import replace
 from typing import TypeAlias, assert_never
 
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.fault._budget import Budget, DeliveryMode, Failure, PendingSkip, Reservation, Status
 from duraspec.fault._commands import (
     CancelWait,

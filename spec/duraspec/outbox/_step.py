@@ -8,10 +8,9 @@ the delivery's policy says what follows.
 Each rule lists its guards in the order in which they are checked.
 """
 
-from dataclasses import replace
 from typing import TypeAlias
 
-from duraspec.core import MAX_SAFE_INTEGER, Accepted, Malformed, Rejected
+from duraspec.core import MAX_SAFE_INTEGER, Accepted, Malformed, Rejected, replace
 from duraspec.outbox._commands import (
     Begin,
     Cancel,

@@ -4,10 +4,9 @@ It works in two halves. `admit` looks at the row alone, and either decides or sa
 must be asked. `_conclude` then takes the handler's answer. In every rule the first match applies.
 """
 
-from dataclasses import replace
 from typing import TypeAlias
 
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.participant._envelopes import STATUSES_OF
 from duraspec.participant._reasons import Reason
 from duraspec.participant._record import (

@@ -1,9 +1,8 @@
 """Writing to the journal. A final value is a fact, and evidence against a fact is a conflict."""
 
-from dataclasses import replace
 from typing import TypeVar
 
-from duraspec.core import Data, frozen
+from duraspec.core import Data, frozen, replace
 from duraspec.saga._draft import Draft
 from duraspec.saga._state import (
     CancelStatus,

@@ -8,9 +8,7 @@ Each command has its file: `_start`, `_result` (with `_awaited` and `_late`), `_
 `_operators`. They share `_moves`, and all work on a `Draft`.
 """
 
-from dataclasses import replace
-
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.saga._commands import DEFAULT_POLICY, Command, PurgeInbox, Result, Start, TimerFired
 from duraspec.saga._draft import RefusedError
 from duraspec.saga._effects import Effect

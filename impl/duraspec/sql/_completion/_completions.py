@@ -1,7 +1,6 @@
 """`Completions`: tell subscribers, at least once, that a task or a workflow has ended."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import timedelta
 
 from duraspec import completion
@@ -22,7 +21,7 @@ from duraspec.completion import (
 from duraspec.completion._limits import MAX_BATCH, RETENTION_MS
 from duraspec.completion.store._commands import Operation, is_valid
 from duraspec.completion.store._rules import Writes
-from duraspec.core import Json, frozen, is_integer
+from duraspec.core import Json, frozen, is_integer, replace
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
 from duraspec.sql._completion._listing import read_page

@@ -4,7 +4,6 @@ Locks are taken in one order: the target, then subscriptions by id. The clock is
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from sqlalchemy import Select, and_, or_, select
@@ -13,7 +12,7 @@ from duraspec.completion import Profile, Reason, Scope, Sibling, State, Subscrip
 from duraspec.completion._decisions import due_at
 from duraspec.completion.store import _rules as rules
 from duraspec.completion.store._commands import Operation
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.sql._completion._tables import Tables, spelled
 from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction

@@ -1,9 +1,7 @@
 """A batch step as it is stored, and how a command changes it."""
 
-from dataclasses import replace
-
 from duraspec import fault
-from duraspec.core import Accepted, Data, Flat, Json, Rejected, frozen, is_text, sha256
+from duraspec.core import Accepted, Data, Flat, Json, Rejected, frozen, is_text, replace, sha256
 from duraspec.sql._errors import StoreError, accepted
 from duraspec.wire import WireError, machine_codec
 

@@ -1,10 +1,8 @@
 """Loading and saving steps. A row is trusted only if its format and checksum are right."""
 
-from dataclasses import replace
-
 from sqlalchemy import Table, select
 
-from duraspec.core import canonical_json, sha256
+from duraspec.core import canonical_json, replace, sha256
 from duraspec.sql._errors import RetryableError
 from duraspec.sql._fault._record import BatchStep, is_sound
 from duraspec.sql._rows import RowMapping, corrupt

@@ -1,10 +1,9 @@
 """What operators change: single sagas, the catalog and the limits. All of it is audited."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import timedelta
 
-from duraspec.core import Json
+from duraspec.core import Json, replace
 from duraspec.saga import Action, Definition, Lifecycle, store
 from duraspec.saga._start import runnable_fault
 from duraspec.saga.store import CatalogEntry, Handled, Handling, Tenant, _catalog, _leases, _rules

@@ -1,12 +1,11 @@
 """Sagas as an application sees them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, TypeAlias, TypedDict, Unpack
 
 from duraspec import saga
-from duraspec.core import Data, Json, Rejected, is_text
+from duraspec.core import Data, Json, Rejected, is_text, replace
 from duraspec.saga import Definition, RawPayload, TriggerKind, store
 from duraspec.saga.store import BatchReport, Reason, Started, _rules
 from duraspec.saga.store._commands import MOST_ITEMS

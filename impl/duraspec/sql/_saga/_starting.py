@@ -1,11 +1,10 @@
 """Starting sagas of one definition: insert first, and read only if a key was taken."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 from duraspec import saga
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.outbox.store import Reason as OutboxReason
 from duraspec.saga.store import CatalogEntry, Record, Start, Started, Tenant
 from duraspec.saga.store import _rules as rules

@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import completion
 from duraspec.completion import State, Subscription, SubscriptionStatus
 from duraspec.completion._limits import MAX_TIME, RETENTION_MS
-from duraspec.core import Json
+from duraspec.core import Json, replace
 from duraspec.wire import codec
 from duraspec.worlds._completion import _data as data
 from duraspec.worlds._completion._event_calls import event_calls

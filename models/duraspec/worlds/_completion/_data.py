@@ -1,12 +1,11 @@
 """Names, executions, events and outcomes for the worlds of one subscription and of the store."""
 
-from dataclasses import replace
 from functools import cache
 
 from duraspec import completion
 from duraspec.completion import Execution, Kind, Scope, SubscribeRequest, Target, TryAgain
 from duraspec.completion._limits import MAX_DELAY_MS, MAX_TIME
-from duraspec.core import Data, Json
+from duraspec.core import Data, Json, replace
 from duraspec.worlds._data import Pick, longest_text, texts
 
 SCOPE = Scope("acme", "shop")

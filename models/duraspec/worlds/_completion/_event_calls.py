@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import completion
 from duraspec.completion import Kind
-from duraspec.core import Data, Json
+from duraspec.core import Data, Json, replace
 from duraspec.worlds._completion import _data as data
 from duraspec.worlds._data import Pick, longest_text
 from duraspec.worlds._world import FunctionCall

@@ -1,11 +1,9 @@
 """What a subscription's callers saw, kept apart from what its record says."""
 
-from dataclasses import replace
-
 from duraspec import completion
 from duraspec.completion import Deliver, Subscription
 from duraspec.completion._limits import LEASE_MS
-from duraspec.core import Accepted, frozen
+from duraspec.core import Accepted, frozen, replace
 
 
 @frozen

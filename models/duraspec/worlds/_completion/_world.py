@@ -5,7 +5,6 @@ has, so waiting is no step of its own.
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from duraspec import completion
@@ -17,7 +16,7 @@ from duraspec.completion._limits import (
     MAX_GENERATION,
     MAX_TIME,
 )
-from duraspec.core import Accepted, Data, Rejected
+from duraspec.core import Accepted, Data, Rejected, replace
 from duraspec.worlds._completion import _data as data
 from duraspec.worlds._completion._calls import calls
 from duraspec.worlds._completion._event_calls import TIMES

@@ -1,14 +1,13 @@
 """What the store's wide and narrow worlds share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from duraspec import completion
 from duraspec.completion import Destination, Scope, Subscription, store
 from duraspec.completion._limits import RETENTION_MS
 from duraspec.completion.store import Store, Tracked
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.worlds._completion import _data as data
 from duraspec.worlds._completion_store._goals import GOALS
 from duraspec.worlds._completion_store._properties import PROPERTIES, History, rows_of

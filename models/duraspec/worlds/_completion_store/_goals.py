@@ -1,11 +1,10 @@
 """Situations in a store that a thorough run reaches."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from duraspec.completion import Reason, State, store
 from duraspec.completion.store import Store, Tracked
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.worlds._completion_store._properties import StoreProperty, StoreStep, rows_of, touched
 from duraspec.worlds._properties import Property
 

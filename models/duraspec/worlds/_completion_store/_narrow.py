@@ -1,11 +1,11 @@
 """The store's worlds for exhaustive search. Each varies one concern and keeps the others plain."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
 from duraspec.completion import Confirmed, Subscription, TryAgain, store
 from duraspec.completion._limits import MAX_DELAY_MS
 from duraspec.completion.store import Store, Tracked
+from duraspec.core import replace
 from duraspec.worlds._completion import _data as data
 from duraspec.worlds._completion_store import _base as base
 from duraspec.worlds._completion_store._base import HOOK, StoreWorld

@@ -1,11 +1,11 @@
 """The store's world for sampling: every command, with names that are awkward or nearly alike."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
 from duraspec.completion import Confirmed, Destination, Subscription, store
 from duraspec.completion._limits import LEASE_MS, MAX_ATTEMPTS, MAX_BATCH, MAX_TIME, RETENTION_MS
 from duraspec.completion.store import Store, Tracked
+from duraspec.core import replace
 from duraspec.worlds._completion import _data as data
 from duraspec.worlds._completion_store import _base as base
 from duraspec.worlds._completion_store._base import HOOK, StoreWorld

@@ -4,11 +4,10 @@ There are two identities, since two replicas may each be given one, and a batch 
 A *slot* numbers one item of one identity, and is spelled in the locator.
 """
 
-from dataclasses import replace
 from enum import StrEnum
 
 from duraspec import exact
-from duraspec.core import frozen
+from duraspec.core import frozen, replace
 
 ITEMS = 2
 

@@ -1,10 +1,10 @@
 """Calls that judge a record, or two versions of one: sound, or with one thing changed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from duraspec import exact
+from duraspec.core import replace
 from duraspec.exact import Disposition, Kind, Outcome, Phase, Record
 from duraspec.exact._record import new_record
 from duraspec.worlds._data import Pick

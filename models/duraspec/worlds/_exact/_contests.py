@@ -1,10 +1,10 @@
 """Scripts for `run` in which a rival wins the store's races, up to each limit of a session."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 
 from duraspec import exact
+from duraspec.core import replace
 from duraspec.exact import Reply
 from duraspec.exact._record import new_record
 from duraspec.worlds._exact import _apis as apis

@@ -4,11 +4,10 @@ Several invocations share one store and one authority, so each meets what the la
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from duraspec import exact
-from duraspec.core import Accepted, Data
+from duraspec.core import Accepted, Data, replace
 from duraspec.exact import Disposition, ItemState, Kind, MutationOutcome, Outcome, Reply
 from duraspec.exact._script import run, script_of
 from duraspec.worlds._data import Pick, around, longest_text

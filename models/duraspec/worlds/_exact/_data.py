@@ -1,10 +1,9 @@
 """Intents, preparations and results to try on a record: sound ones, and ones with one flaw."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import exact
-from duraspec.core import Data, Malformed
+from duraspec.core import Data, Malformed, replace
 from duraspec.exact import ItemState, Kind, Outcome
 from duraspec.exact._data import MAX_U64, Misspelled
 from duraspec.worlds._data import CALLER_DATA, Pick, longest_text, texts

@@ -1,10 +1,9 @@
 """Requests, answers and stored records with one thing wrong: one for each check of a driver."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import exact
-from duraspec.core import Data
+from duraspec.core import Data, replace
 from duraspec.exact import ItemState
 from duraspec.worlds._data import Pick, longest_text
 from duraspec.worlds._exact import _apis as apis

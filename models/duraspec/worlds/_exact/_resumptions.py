@@ -4,12 +4,11 @@ The store is quiet here. Its races and failures are in `_contests` and `_convers
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from functools import cache
 from typing import TypeAlias
 
 from duraspec import exact
-from duraspec.core import Accepted
+from duraspec.core import Accepted, replace
 from duraspec.exact import Disposition, ItemState, MutationOutcome, Reply
 from duraspec.exact._invocation import Stage, Waiting
 from duraspec.exact._script import run, script_of

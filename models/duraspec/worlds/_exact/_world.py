@@ -1,12 +1,11 @@
 """What may happen to one recovery record: widely for sampling, narrowly for exhaustive search."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from types import MappingProxyType
 from typing import TypeAlias
 
 from duraspec import exact
-from duraspec.core import MAX_SAFE_INTEGER, Accepted, Data, Malformed
+from duraspec.core import MAX_SAFE_INTEGER, Accepted, Data, Malformed, replace
 from duraspec.exact import Disposition, Kind, Outcome, Phase, Record
 from duraspec.exact._data import MAX_U64
 from duraspec.worlds._data import CALLER_DATA, Pick, around

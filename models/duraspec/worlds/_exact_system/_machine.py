@@ -1,11 +1,10 @@
 """How the system moves. The replicas are the real drivers; all around them is a model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import TypeAlias
 
 from duraspec import exact
-from duraspec.core import Accepted, Invariant, Machine, Rejected, Status
+from duraspec.core import Accepted, Invariant, Machine, Rejected, Status, replace
 from duraspec.exact import Disposition, Phase, Reply
 from duraspec.worlds._exact import _apis as apis
 from duraspec.worlds._exact._apis import Api

@@ -1,10 +1,9 @@
 """Calls of every named function, at and around each of its boundaries."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import fault
-from duraspec.core import sha256
+from duraspec.core import replace, sha256
 from duraspec.fault import Category, Counts, Phase, Policy, RetryEntry, RetryState
 from duraspec.worlds._data import Pick, around, texts
 from duraspec.worlds._fault import _data as data

@@ -1,10 +1,9 @@
 """Policies, good and bad, and the awkward values that faults carry."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 
-from duraspec.core import MAX_SAFE_INTEGER
+from duraspec.core import MAX_SAFE_INTEGER, replace
 from duraspec.fault import (
     Backoff,
     Category,

@@ -1,9 +1,9 @@
 """What must hold of the decision and the backoff, whatever the history."""
 
-from dataclasses import replace
 from itertools import product
 
 from duraspec import fault
+from duraspec.core import replace
 from duraspec.worlds._data import Pick
 from duraspec.worlds._fault import _data as data
 from duraspec.worlds._fault._calls import LATE_ORDINALS, skips_totalling

@@ -1,11 +1,11 @@
 """What must hold of a step's history. The state tells all of it, so there is no ghost."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from operator import ge
 from typing import TypeAlias
 
 from duraspec import fault
+from duraspec.core import replace
 from duraspec.fault import Budget, Disposition, Phase, Status
 from duraspec.worlds._properties import Fairness, Liveness, Property, Step
 

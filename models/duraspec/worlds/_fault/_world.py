@@ -1,10 +1,10 @@
 """What may happen to a batch step: widely for sampling, narrowly for exhaustive search."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from duraspec import fault
+from duraspec.core import replace
 from duraspec.fault import Budget, Category, DeliveryMode, Fault, Phase, Status
 from duraspec.worlds._data import Pick
 from duraspec.worlds._fault import _data as data

@@ -1,9 +1,7 @@
 """What really happened to one delivery, which its record does not always tell."""
 
-from dataclasses import replace
-
 from duraspec import outbox
-from duraspec.core import frozen
+from duraspec.core import frozen, replace
 from duraspec.outbox import Delivery, FailureReason
 
 

@@ -8,7 +8,7 @@ from duraspec.core import Malformed
 from duraspec.outbox import Delivery, Leased, State, UnknownOutcomePolicy
 from duraspec.worlds._outbox._history import History
 from duraspec.worlds._outbox._secrets import keep_secrets
-from duraspec.worlds._properties import Fairness, Liveness, Property, Step
+from duraspec.worlds._properties import Fairness, Liveness, Property, Step, of_changes
 
 OutboxStep: TypeAlias = Step[Delivery, outbox.Command, History]
 OutboxProperty: TypeAlias = Property[Delivery, outbox.Command, History]
@@ -17,17 +17,6 @@ Rule: TypeAlias = Callable[[Delivery, OutboxStep, Delivery], bool]
 
 _BY_OPERATOR = (outbox.OperatorRetry, outbox.OperatorDeadLetter, outbox.OperatorSkip)
 _BY_HOLDER = (outbox.Begin, outbox.Heartbeat, outbox.Settle)
-
-
-def _of_changes(name: str, statement: str, rule: Rule) -> OutboxProperty:
-    """A property of the accepted commands on a record that exists."""
-
-    def holds(step: OutboxStep) -> bool:
-        if not step.accepted or step.before is None or step.after is None:
-            return True
-        return rule(step.before, step, step.after)
-
-    return Property(name, statement, holds, accepted_only=True)
 
 
 def _generation_steps(before: Delivery, _step: OutboxStep, after: Delivery) -> bool:
@@ -102,44 +91,44 @@ def _no_secret_leak(step: OutboxStep) -> bool:
 
 
 PROPERTIES: tuple[OutboxProperty, ...] = (
-    _of_changes(
+    of_changes(
         "generation_steps", "An accepted command adds exactly one generation.", _generation_steps
     ),
-    _of_changes(
+    of_changes(
         "identity_fixed",
         "What is set at enqueue never changes, but an operator's retry may raise max_attempts.",
         _identity_fixed,
     ),
-    _of_changes(
+    of_changes(
         "attempts_counted",
         "Every claim counts as an attempt, and no count falls.",
         _attempts_counted,
     ),
-    _of_changes(
+    of_changes(
         "fenced",
         "Only the latest claim's token begins, heartbeats or settles, before its deadline.",
         _fenced,
     ),
-    _of_changes(
+    of_changes(
         "deadline_fixed",
         "Within a lease the deadline never moves, and visibility never passes it.",
         _deadline_fixed,
     ),
-    _of_changes(
+    of_changes(
         "send_after_begin", "Only an attempt that began can have a result.", _send_after_begin
     ),
-    _of_changes(
+    of_changes(
         "no_blind_retry",
         "After a lost result nothing is sent again, unless the policy or an operator says so.",
         _no_blind_retry,
     ),
-    _of_changes(
+    of_changes(
         "no_send_after_cancel",
         "After an accepted cancel no send begins, unless an operator retried.",
         _no_send_after_cancel,
     ),
-    _of_changes("ack_wins", "An accepted acknowledgement always gives acknowledged.", _ack_wins),
-    _of_changes(
+    of_changes("ack_wins", "An accepted acknowledgement always gives acknowledged.", _ack_wins),
+    of_changes(
         "terminal_stable",
         "acknowledged and cancelled never change; the other ends change only by an operator.",
         _terminal_stable,
@@ -153,7 +142,7 @@ PROPERTIES: tuple[OutboxProperty, ...] = (
 )
 
 FALSE_CLAIMS: tuple[OutboxProperty, ...] = (
-    _of_changes(
+    of_changes(
         "never_sent_after_cancel",
         "Once a cancel was accepted, no send ever begins again.",
         lambda _before, step, _after: (

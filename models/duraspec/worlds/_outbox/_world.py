@@ -1,12 +1,11 @@
 """What may happen to one delivery: widely for sampling, narrowly for exhaustive search."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
 from duraspec import outbox
-from duraspec.core import MAX_SAFE_INTEGER, Accepted, Malformed, Rejected, is_integer
+from duraspec.core import MAX_SAFE_INTEGER, Accepted, Malformed, Rejected, is_integer, replace
 from duraspec.outbox import Delivery, UnknownOutcomePolicy
 from duraspec.outbox._limits import YEAR_MS
 from duraspec.worlds._data import CALLER_DATA, Pick, around, texts

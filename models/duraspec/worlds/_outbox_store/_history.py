@@ -1,8 +1,6 @@
 """What the store's callers remember."""
 
-from dataclasses import replace
-
-from duraspec.core import Accepted, frozen
+from duraspec.core import Accepted, frozen, replace
 from duraspec.outbox import Event, EventType, store
 
 

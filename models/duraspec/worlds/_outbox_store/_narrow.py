@@ -1,9 +1,9 @@
 """The store's worlds for exhaustive search: few records, and time that only advances."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
 from duraspec import outbox
+from duraspec.core import replace
 from duraspec.outbox import Delivery, Ended, Leased, UnknownOutcomePolicy, store
 from duraspec.outbox.store import Policy, Store
 from duraspec.worlds._data import Pick

@@ -8,7 +8,7 @@ from duraspec.outbox import Delivery, Ended, Event, EventType, State, Waiting, s
 from duraspec.outbox.store import ReplyStatus, Store
 from duraspec.worlds._outbox._secrets import keep_secrets
 from duraspec.worlds._outbox_store._history import History
-from duraspec.worlds._properties import Fairness, Liveness, Property, Step
+from duraspec.worlds._properties import Fairness, Liveness, Property, Step, of_changes
 
 StoreStep: TypeAlias = Step[Store, store.Command, History]
 StoreProperty: TypeAlias = Property[Store, store.Command, History]
@@ -16,17 +16,6 @@ StoreFairness: TypeAlias = Fairness[Store, store.Command, History]
 
 _OUT_OF_THE_WAY = (State.ACKNOWLEDGED, State.CANCELLED)
 _UNRESOLVED = (State.UNKNOWN_OUTCOME, State.DEAD_LETTERED)
-
-
-def _of_changes(
-    name: str, statement: str, rule: Callable[[Store, StoreStep, Store], bool]
-) -> StoreProperty:
-    def holds(step: StoreStep) -> bool:
-        if not step.accepted or step.before is None or step.after is None:
-            return True
-        return rule(step.before, step, step.after)
-
-    return Property(name, statement, holds, accepted_only=True)
 
 
 def _events(step: StoreStep, kind: EventType | None = None) -> list[Event]:
@@ -119,26 +108,26 @@ def _no_secret_leak(step: StoreStep) -> bool:
 
 
 PROPERTIES: tuple[StoreProperty, ...] = (
-    _of_changes(
+    of_changes(
         "backlog_bounded",
         "Under a backlog limit, no admission or reopening lifts the open records above it.",
         _backlog_bounded,
     ),
-    _of_changes(
+    of_changes(
         "no_head_blocking",
         "A claim succeeds exactly when some waiting delivery is due and its key lets it go.",
         _no_head_blocking,
     ),
-    _of_changes(
+    of_changes(
         "key_order_kept",
         "A delivery is claimed only when the earlier ones of its ordering key are acknowledged, "
         "cancelled or skipped.",
         _key_order_kept,
     ),
-    _of_changes(
+    of_changes(
         "send_after_begin", "Each send follows the begin of its own attempt.", _send_after_begin
     ),
-    _of_changes(
+    of_changes(
         "nothing_lost",
         "Only a sweep deletes, at most one batch, and only ended records that are past retention, "
         "hold no ordering key and are not kept as unresolved.",

@@ -1,11 +1,10 @@
 """The store's world for sampling: every command, with awkward ids, keys and policies."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from duraspec import outbox
-from duraspec.core import MAX_SAFE_INTEGER, Data, sha256
+from duraspec.core import MAX_SAFE_INTEGER, Data, replace, sha256
 from duraspec.outbox import Delivery, Leased, Message, State, UnknownOutcomePolicy, store
 from duraspec.outbox._limits import YEAR_MS
 from duraspec.outbox.store import Policy, Store

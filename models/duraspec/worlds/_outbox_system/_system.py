@@ -5,12 +5,11 @@ as long as it likes, or crash. The sweeper reads and writes in two moves, and it
 if the generation is still the one that it read.
 """
 
-from dataclasses import replace
 from enum import StrEnum
 from typing import ClassVar, Literal, TypeAlias
 
 from duraspec import outbox
-from duraspec.core import Accepted, Data, Machine, Rejected, frozen
+from duraspec.core import Accepted, Data, Machine, Rejected, frozen, replace
 from duraspec.outbox import Delivery, UnknownOutcomePolicy
 from duraspec.worlds._outbox._data import token
 

@@ -1,12 +1,11 @@
 """Calls of the participant's named functions, and the laws that those functions obey."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from duraspec import participant, saga
-from duraspec.core import Machine, Rejected
+from duraspec.core import Machine, Rejected, replace
 from duraspec.participant import Action, Gate, HttpMessage, NonceClaim, ResultEnvelope
 from duraspec.participant._envelopes import identity_of
 from duraspec.saga import Phase

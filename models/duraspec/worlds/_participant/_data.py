@@ -1,10 +1,9 @@
 """One service's configuration, and the envelopes and answers that it may meet."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import saga
-from duraspec.core import Data, Malformed
+from duraspec.core import Data, Malformed, replace
 from duraspec.participant import (
     Answer,
     AnswerType,

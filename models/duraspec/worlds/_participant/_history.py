@@ -1,8 +1,6 @@
 """What a participant was really sent and asked, kept apart from what its state says."""
 
-from dataclasses import replace
-
-from duraspec.core import Data, frozen
+from duraspec.core import Data, frozen, replace
 from duraspec.participant import Answer, CallHandler, CommandEnvelope, Deliver, Effect
 from duraspec.saga import Phase
 

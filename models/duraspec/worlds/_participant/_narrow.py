@@ -1,10 +1,9 @@
 """Worlds small enough to search whole: every history of a gate, and one message's redeliveries."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import Any
 
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.participant import Action, Answer, Command, Deliver, Service
 from duraspec.saga import CompensationStatus, ForwardStatus, Phase
 from duraspec.worlds._data import Pick

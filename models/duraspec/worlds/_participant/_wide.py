@@ -1,12 +1,11 @@
 """What may be delivered to a participant: any phase, in any order, from anybody."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self
 
 from duraspec import participant
-from duraspec.core import Accepted, Machine, Rejected
+from duraspec.core import Accepted, Machine, Rejected, replace
 from duraspec.participant import Command, CommandEnvelope, Deliver, Descriptor, Service
 from duraspec.saga import Phase, StepOutput
 from duraspec.worlds._data import CALLER_DATA, Pick, texts

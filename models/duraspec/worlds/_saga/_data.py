@@ -1,10 +1,9 @@
 """Workflows, keys and data to try, the plainest first."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import saga
-from duraspec.core import Data
+from duraspec.core import Data, replace
 from duraspec.saga import CancelMode, Definition, PayloadContract, RawPayload, TimeoutPolicy
 from duraspec.worlds._data import CALLER_DATA, Pick, longest_text, texts
 

@@ -1,11 +1,10 @@
 """One saga within bounds. Any attempt may get any answer at any time, true or not."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from duraspec import saga
-from duraspec.core import Accepted, Data, Rejected, frozen
+from duraspec.core import Accepted, Data, Rejected, frozen, replace
 from duraspec.saga import Action, Outcome, Phase, Policy, Saga, Status, TimerKind, TimerState
 from duraspec.worlds._data import Pick
 from duraspec.worlds._properties import Fairness, Liveness, Step

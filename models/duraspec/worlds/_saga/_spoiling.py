@@ -1,9 +1,9 @@
 """Commands with one thing wrong, so that each guard is met by itself."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from duraspec import saga
+from duraspec.core import replace
 from duraspec.saga import Action, Authority, Lifecycle, Outcome, Phase, Policy, Saga
 from duraspec.worlds._data import Pick, longest_text
 from duraspec.worlds._saga import _data as data

@@ -1,9 +1,8 @@
 """What the store's callers were told, kept apart from the store so that it can be judged."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from duraspec.core import Accepted, frozen
+from duraspec.core import Accepted, frozen, replace
 from duraspec.saga import store
 from duraspec.saga.store import Handled, Handling, Lease, Reply, Store
 

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 
+from duraspec.core import replace
 from duraspec.saga import Action, Lifecycle, Saga, Status, store
 from duraspec.saga.store import Record, Store
 from duraspec.worlds._data import Pick

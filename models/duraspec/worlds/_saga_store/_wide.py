@@ -1,10 +1,10 @@
 """A store with several tenants and versions, awkward keys, and every way of being refused."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import replace
 from types import MappingProxyType
 
 from duraspec import saga
+from duraspec.core import replace
 from duraspec.saga import Action, Lifecycle, Saga, Status, store
 from duraspec.saga.store import CatalogEntry, Store
 from duraspec.worlds._data import Pick

@@ -4,10 +4,9 @@ A request whose reply was lost stays *open*: it may have landed, or may yet. Whi
 decided only when a handler finds out, and until then the properties assume the worse.
 """
 
-from dataclasses import replace
 from enum import StrEnum, auto
 
-from duraspec.core import Data, frozen
+from duraspec.core import Data, frozen, replace
 from duraspec.participant import Answer, AnswerType
 from duraspec.saga import Phase
 

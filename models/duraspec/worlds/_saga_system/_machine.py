@@ -4,11 +4,10 @@ There is no clock: any pending timer may fire at any moment, which covers every 
 timeouts and every delay.
 """
 
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 from duraspec import participant, saga
-from duraspec.core import Accepted, Data, Machine, Rejected
+from duraspec.core import Accepted, Data, Machine, Rejected, replace
 from duraspec.participant import CallHandler, CommandEnvelope, EmitResult
 from duraspec.saga import Phase
 from duraspec.worlds._saga_system import _ledger

@@ -6,7 +6,6 @@ subscription's creation, that subscription is given its own `created_at` as the 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeAlias, cast
 
 from duraspec import completion
@@ -25,7 +24,7 @@ from duraspec.completion.store._commands import (
     Track,
 )
 from duraspec.completion.store._state import Tracked
-from duraspec.core import Accepted, Rejected, frozen
+from duraspec.core import Accepted, Rejected, frozen, replace
 
 
 @frozen

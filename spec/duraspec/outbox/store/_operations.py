@@ -1,9 +1,8 @@
 """The rules, applied to a store's list of deliveries: one at a time, in batches, and in a sweep."""
 
-from dataclasses import replace
 from typing import TypeAlias
 
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.outbox import Delivery, Event, State, lease_expired
 from duraspec.outbox.store import _rules as rules
 from duraspec.outbox.store._commands import (

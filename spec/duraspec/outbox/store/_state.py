@@ -1,9 +1,8 @@
 """A store of deliveries, and its policy."""
 
-from dataclasses import replace
 from typing import ClassVar
 
-from duraspec.core import Flat, frozen, is_integer
+from duraspec.core import Flat, frozen, is_integer, replace
 from duraspec.outbox import _limits as limits
 from duraspec.outbox._enqueue import Defaults
 from duraspec.outbox._limits import TIMER_MS, YEAR_MS

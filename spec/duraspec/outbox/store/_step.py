@@ -1,8 +1,6 @@
 """The transition function of a store of deliveries."""
 
-from dataclasses import replace
-
-from duraspec.core import Accepted, Malformed, Rejected
+from duraspec.core import Accepted, Malformed, Rejected, replace
 from duraspec.outbox import receipt
 from duraspec.outbox.store import _operations as operations
 from duraspec.outbox.store._commands import (

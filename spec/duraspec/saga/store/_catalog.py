@@ -1,10 +1,9 @@
 """Rules of the catalog of definitions. One that changes nothing returns the entry it was given."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import pairwise
 
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.saga._commands import Lifecycle
 from duraspec.saga._definition import Definition, definition_digest, digest_of
 from duraspec.saga._payload import DEFAULT_CONTRACT

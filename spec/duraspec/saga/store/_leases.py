@@ -1,8 +1,6 @@
 """Rules of timers: a worker claims one for a while, and only that claim can fire it."""
 
-from dataclasses import replace
-
-from duraspec.core import Rejected
+from duraspec.core import Rejected, replace
 from duraspec.saga._commands import TimerFired
 from duraspec.saga._ids import derive_timer_id
 from duraspec.saga._reasons import Reason as SagaReason

@@ -1,10 +1,9 @@
 """What a saga's step means for its record and for the outbox, and how a result is received."""
 
-from dataclasses import replace
 from typing import TypeAlias
 
 from duraspec import saga
-from duraspec.core import Accepted, Rejected, frozen
+from duraspec.core import Accepted, Rejected, frozen, replace
 from duraspec.saga import Effect, Saga, SendCommand
 from duraspec.saga._attempts import position_of
 from duraspec.saga._payload import unless_null

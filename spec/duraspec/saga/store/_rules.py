@@ -1,11 +1,10 @@
 """Rules of starting and operating sagas, each over the few rows concerned."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import get_args
 
 from duraspec import saga
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.saga import Action, TriggerKind
 from duraspec.saga.store._commands import Operate, Reason, Start, StartScheduled, Turn
 from duraspec.saga.store._progress import Progress, Refusal, caught_up, progress

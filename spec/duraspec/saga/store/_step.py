@@ -5,11 +5,10 @@ the same ones.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TypeAlias
 
 from duraspec import saga
-from duraspec.core import Accepted, Rejected
+from duraspec.core import Accepted, Rejected, replace
 from duraspec.saga.store import _catalog, _leases, _progress, _reading, _rules
 from duraspec.saga.store import _commands as commands
 from duraspec.saga.store._commands import Command, Lease, Reason

@@ -1,9 +1,9 @@
 """The store as tables in memory: finding rows, and writing what a saga's step changed."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
+from duraspec.core import replace
 from duraspec.saga.store._leases import timer_changes
 from duraspec.saga.store._progress import Progress
 from duraspec.saga.store._state import PendingTimer, Record, Store, Tenant
