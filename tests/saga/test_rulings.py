@@ -64,7 +64,7 @@ def test_o14_leaves_o6_nothing_to_correct():
         return reported
 
     watching = patched(saga.MACHINE, (_corrections, "compensation_outcome", watched))
-    found = explore(LONG_UNDO.with_machine(watching))
+    found = explore(LONG_UNDO.with_machine(watching), until_broken=["final_facts_stay"])
     assert (found.complete, found.violations) == (True, {})
     assert "pending" in seen
     assert "succeeded" not in seen

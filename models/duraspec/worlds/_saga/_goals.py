@@ -5,6 +5,7 @@ from collections.abc import Callable
 from duraspec import saga
 from duraspec.saga import Escalation, Phase, Saga, Status
 from duraspec.worlds._properties import Property
+from duraspec.worlds._saga._offers import overtaken_queries
 from duraspec.worlds._saga._properties import SagaProperty, SagaStep, sent_by
 
 
@@ -31,11 +32,9 @@ def _answers_an_old_query(before: Saga, step: SagaStep, status: Status) -> bool:
     result = step.command
     if not isinstance(result, saga.Result) or before.status != status:
         return False
-    own = [(sent.phase, sent.attempt) for sent in before.attempts if sent.step == result.step]
-    later = own[own.index((result.phase, result.attempt)) :]
-    is_first = before.attempts != (step.after or before).attempts
-    overtaken = any(phase == Phase.COMPENSATE for phase, _ in later)
-    return is_first and overtaken and (result.phase, result.status) == (Phase.RESOLVE, "succeeded")
+    answered = saga.Attempt(result.step, result.phase, result.attempt, saga.Outcome.STARTED)
+    is_current = result.step == before.current_step
+    return is_current and result.status == "succeeded" and answered in overtaken_queries(before)
 
 
 def _sends(step: SagaStep, phase: Phase, attempt: int = 1) -> bool:

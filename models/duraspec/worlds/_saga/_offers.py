@@ -43,6 +43,17 @@ def unanswered(state: Saga) -> list[Attempt]:
     return [sent for sent in reversed(state.attempts) if sent.status == Outcome.STARTED]
 
 
+def overtaken_queries(state: Saga) -> list[Attempt]:
+    """Those still unanswered that their step's `compensate` has followed."""
+    found, undone = [], set()
+    for sent in reversed(state.attempts):
+        if sent.phase == Phase.COMPENSATE:
+            undone.add(sent.step)
+        elif (sent.phase, sent.status) == (Phase.RESOLVE, Outcome.STARTED) and sent.step in undone:
+            found.append(sent)
+    return found
+
+
 def firing(timer: saga.Timer, now: int, policy: Policy | None) -> saga.TimerFired:
     return saga.TimerFired(now, timer.kind, timer.step, timer.attempt, policy)
 

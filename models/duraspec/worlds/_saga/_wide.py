@@ -75,11 +75,12 @@ class WideWorld(World[Saga, saga.Command, Scene]):
             return ()
         sent = Counter((each.step, each.phase) for each in state.attempts)
         latest = state.attempts[-1]
-        waiting = frozenset((each.phase, each.attempt) for each in offers.unanswered(state))
+        queries = sum(each.phase == saga.Phase.RESOLVE for each in offers.unanswered(state))
+        overtaken = any(each.step == state.current_step for each in offers.overtaken_queries(state))
         done = sum(row.forward == "succeeded" for row in state.steps)
         return [
             (done, len(state.steps), state.deadline_at is None),
-            (state.direction, (saga.Phase.RESOLVE, 1) in waiting, latest.phase, latest.attempt > 1),
+            (state.direction, min(queries, 2), overtaken, done, state.steps[0].compensation),
             (latest.phase, state.direction, min(sent[latest.step, latest.phase], 11)),
             *((entry.action, state.failure_code) for entry in state.operations),
         ]
@@ -112,7 +113,8 @@ def _starts(now: int, pick: Pick) -> Iterator[saga.Start]:
 
 def _results(state: Saga, now: int, policy: Policy | None, pick: Pick) -> Iterator[saga.Result]:
     waiting = offers.unanswered(state)
-    chosen = dict.fromkeys([*waiting[:2], *([pick(waiting[::-1])] if waiting else ())])
+    older = [pick(waiting[::-1])] if waiting else []
+    chosen = dict.fromkeys([*waiting[:2], *older, *offers.overtaken_queries(state)[:1]])
     # Data is optional, so most histories have none at all.
     outputs = data.DATA if state.input else (None,)
     for sent in chosen:
