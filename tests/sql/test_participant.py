@@ -22,6 +22,7 @@ from duraspec.sql import (
 from duraspec.wire import codec
 from tests.participant.shop import PRODUCER, SHOP, command, serving
 from tests.support.databases import analyze, full_scans, on, run_async, statements, table_of
+from tests.support.work import rows_read
 
 
 def stock(database, handler=lambda call: None):
@@ -340,15 +341,20 @@ def test_history_slows_upkeep(database):
         for table in (table_of(database, name) for name in names):
             row = dict(connection.execute(select(table)).mappings().one())
             row.pop("number", None)
-            connection.execute(table.insert(), [row | {"saga_id": f"s{n}"} for n in range(3_000)])
+            connection.execute(table.insert(), [row | {"saga_id": f"s{n}"} for n in range(4_000)])
     analyze(database, *names)
 
     def work():
         service.handle_batch([command("compensate"), command(saga_id="2")], producer=PRODUCER)
         service.handle(command(), producer=PRODUCER)
         service.gates(after=("s2", "reserve"), limit=5)
+        service.gates(after=("s998", "reserve"))
         service.gates(needs_attention=True)
         service.inbox("s7")
-        assert service.purge(older_than=timedelta(seconds=1), limit=3) == 3
+        assert service.purge(timedelta(seconds=1), limit=3) == 3
 
     assert full_scans(database, work, *names) == []
+    for name in names:
+        with rows_read(database, name) as read:
+            work()
+        assert read() < 1_500

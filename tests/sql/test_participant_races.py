@@ -95,6 +95,17 @@ def test_gap_lock_deadlock(database):
 
 
 @on_servers
+def test_a_duplicate_in_an_open_transaction_holds_up_no_other_saga(database):
+    service = serving(Participant(database, unused_name()), lambda call: None)
+    service.handle(command(), producer=PRODUCER)
+    engine = database.engine.execution_options(isolation_level="REPEATABLE READ")
+    with engine.connect() as connection:
+        service.handle(command(), producer=PRODUCER, connection=connection)
+        other = in_thread(service.handle, command(saga_id="0"), producer=PRODUCER)
+        assert not blocked_or_done(database, other)
+
+
+@on_servers
 def test_a_callers_old_snapshot_never_runs_a_step_twice(database, service, asked):
     engine = database.engine.execution_options(isolation_level="REPEATABLE READ")
     with engine.connect() as connection:

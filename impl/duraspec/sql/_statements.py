@@ -111,12 +111,12 @@ def delete_batch(table: Table, key: Names) -> Executable:
 
 
 @_cached
-def insert_batch(table: Table, written: Names, if_absent: bool) -> Executable:
-    """PostgreSQL: one statement. `if_absent` returns the first key column of each new row."""
+def insert_batch(table: Table, written: Names, key: Names) -> Executable:
+    """PostgreSQL: one statement. Given a `key`, it skips conflicts and returns each new row's."""
     given = unpacked({name: table.c[name].type for name in written})
     statement = postgresql.insert(table).from_select(written, select(given))
-    if if_absent:
-        return statement.on_conflict_do_nothing().returning(next(iter(table.primary_key)))
+    if key:
+        return statement.on_conflict_do_nothing().returning(*(table.c[name] for name in key))
     return statement
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, func, select, text
@@ -87,18 +88,23 @@ class Transaction:
     def insert_many(self, table: Table, rows: Sequence[Row]) -> None:
         """As `insert`, in one statement on PostgreSQL."""
         if self.dialect == "postgresql" and len(rows) > 1:
-            statement = statements.insert_batch(table, tuple(rows[0]), False)
+            statement = statements.insert_batch(table, tuple(rows[0]), ())
             self.execute(statement, {"batch": statements.packed(rows)})
         else:
             self.insert(table, rows)
 
-    def insert_absent(self, table: Table, rows: Sequence[Row]) -> list[Any]:
-        """`insert_if_absent` for each. Gives the first key column of those that were inserted."""
+    def insert_absent(self, table: Table, rows: Sequence[Row], key: Names = ()) -> list[Any]:
+        """`insert_if_absent` for each. Gives the `key` of those that were inserted.
+
+        One column gives values, and several give tuples. The default is the first key column.
+        """
+        key = key or (next(iter(table.primary_key)).name,)
         if self.dialect == "postgresql" and len(rows) > 1:
-            statement = statements.insert_batch(table, tuple(rows[0]), True)
-            return list(self.execute(statement, {"batch": statements.packed(rows)}).scalars())
-        first = next(iter(table.primary_key)).name
-        return [row[first] for row in rows if self.insert_if_absent(table, row)]
+            statement = statements.insert_batch(table, tuple(rows[0]), key)
+            inserted = self.rows(statement, {"batch": statements.packed(rows)})
+        else:
+            inserted = [row for row in rows if self.insert_if_absent(table, row)]
+        return list(map(itemgetter(*key), inserted))
 
     def insert_if_absent(self, table: Table, row: Row) -> bool:
         """False if any unique key is taken. Waits for an open transaction that has taken it."""

@@ -10,6 +10,7 @@ from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._completion._listing import MAX_PAGE, read_page
 from duraspec.sql._database import Database
 from duraspec.sql._errors import StoreError
+from duraspec.sql._hints import through_index
 from duraspec.sql._participant._results import GateRecord, InboxEntry
 from duraspec.sql._participant._rows import Rows
 from duraspec.sql._rows import RowMapping
@@ -74,8 +75,8 @@ class OperatorSide(Store):
 
     def purge(
         self,
-        *,
         older_than: timedelta,
+        *,
         limit: int = 1_000,
         actor: str | None = None,
         now: int | None = None,
@@ -90,10 +91,10 @@ class OperatorSide(Store):
         gates = self._rows.gates.table
 
         def operation(transaction: Transaction) -> int:
-            transaction.follow_indexes()
-            at = transaction.now(now)
+            at = transaction.follow_indexes(now)
             query = (
-                select(gates.c.saga_id, gates.c.step)
+                through_index(gates, self._backend.schema.name("participant_gates_by_age"))
+                .with_only_columns(gates.c.saga_id, gates.c.step)
                 .filter_by(needs_attention=False, store=self.name)
                 .where(gates.c.updated_at < at - age)
                 .order_by(gates.c.updated_at)

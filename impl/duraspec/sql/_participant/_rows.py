@@ -1,11 +1,7 @@
 """One participant's gates and inbox entries, as rows."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import TypeAlias
-
-from sqlalchemy import Executable, Table, select
-from sqlalchemy.dialects import postgresql
 
 from duraspec.participant import CommandEnvelope, Gate, GateRow
 from duraspec.participant._machine import is_pending
@@ -15,7 +11,7 @@ from duraspec.sql._errors import RetryableError
 from duraspec.sql._participant._results import GateRecord, InboxEntry
 from duraspec.sql._rows import RowMapping
 from duraspec.sql._schema._builder import Schema
-from duraspec.sql._statements import Names, Row, packed, unpacked
+from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction
 
 GateKey: TypeAlias = tuple[str, str]
@@ -56,8 +52,12 @@ class Rows:
         firsts = {key_of(each): each for each in reversed(envelopes)}
         keys = sorted(firsts)
         drafts = [self._gate_row(firsts[key], _UNANSWERED, now) for key in keys]
-        created = _insert_absent(transaction, self.gates.table, drafts, ("saga_id", "step"))
-        return {key: None if key in created else self._locked(transaction, key) for key in keys}
+        created = set(transaction.insert_absent(self.gates.table, drafts, ("saga_id", "step")))
+        existing = [self.gate_key(key) for key in keys if key not in created]
+        rows = transaction.find_many(self.gates.table, existing, lock=True)
+        if len(rows) < len(existing):
+            raise RetryableError("a gate was purged while it was being locked")
+        return {**dict.fromkeys(created), **{(row["saga_id"], row["step"]): row for row in rows}}
 
     def claim_commands(
         self,
@@ -67,6 +67,10 @@ class Rows:
         now: int,
     ) -> set[str]:
         """Enter these commands in the inbox, and return the ids that were not there yet."""
+        inbox = self.inbox.table
+        if transaction.reads_may_be_stale:
+            # At that isolation, an insert that meets its duplicate makes all other inserts wait.
+            envelopes = [e for e in envelopes if not transaction.find(inbox, self._entry_key(e))]
         entries = {
             envelope.command_id: {
                 **self._entry_key(envelope),
@@ -78,8 +82,7 @@ class Rows:
             }
             for envelope in envelopes
         }
-        new = _insert_absent(transaction, self.inbox.table, list(entries.values()), ("command_id",))
-        return {command_id for (command_id,) in new}
+        return set(transaction.insert_absent(inbox, list(entries.values()), ("command_id",)))
 
     def save(self, transaction: Transaction, gates: Iterable[GateRow], now: int) -> None:
         rows = [self._gate_row(each, each.gate, now) for each in gates]
@@ -99,12 +102,6 @@ class Rows:
     def _entry_key(self, envelope: CommandEnvelope) -> Row:
         return {**self.gate_key(key_of(envelope)), "command_id": envelope.command_id}
 
-    def _locked(self, transaction: Transaction, key: GateKey) -> Row:
-        row = transaction.find(self.gates.table, self.gate_key(key), lock=True)
-        if row is None:
-            raise RetryableError(f"the gate {key!r} was purged while it was being locked")
-        return row
-
     def _gate_row(self, identity: CommandEnvelope | GateRow, gate: Gate, now: int) -> Row:
         return {
             "store": self.store,
@@ -114,21 +111,3 @@ class Rows:
             "needs_attention": stage_of(gate) in _NEEDING_ATTENTION,
             "updated_at": now,
         }
-
-
-def _insert_absent(
-    transaction: Transaction, table: Table, rows: Sequence[Row], key: Names
-) -> set[tuple[str, ...]]:
-    """The keys of the rows that went in."""
-    if transaction.dialect == "postgresql":
-        statement = _insert_batch(table, tuple(rows[0]), key)
-        return set(map(tuple, transaction.execute(statement, {"batch": packed(rows)})))
-    inserted = (row for row in rows if transaction.insert_if_absent(table, row))
-    return {tuple(row[name] for name in key) for row in inserted}
-
-
-@lru_cache(maxsize=256)
-def _insert_batch(table: Table, columns: Names, returned: Names) -> Executable:
-    batch = unpacked({name: table.c[name].type for name in columns})
-    insert = postgresql.insert(table).from_select(columns, select(batch))
-    return insert.on_conflict_do_nothing().returning(*(table.c[name] for name in returned))
