@@ -1,0 +1,1 @@
+"""What `duraspec admin` does. Each kind of record has a desk, and the verbs are written once."""

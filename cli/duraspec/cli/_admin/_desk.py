@@ -1,0 +1,131 @@
+"""What the verbs need to know about one kind of record."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+from sqlalchemy import Connection, select
+
+from duraspec.core import Json
+from duraspec.sql import Database
+from duraspec.sql._transaction import Transaction
+from duraspec.wire import codec
+
+Record = TypeVar("Record")
+
+PAGE = 500
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    state: str
+    cells: Mapping[str, object]
+    """What a line of a listing shows besides."""
+    record: Any
+
+    @property
+    def document(self) -> Json:
+        kind: Any = type(self.record)
+        return codec(kind).encode(self.record)
+
+
+@dataclass(frozen=True)
+class Action:
+    states: tuple[str, ...] = ()
+    """Those that a filter without `--state` selects. None listed means any."""
+    takes_reason: bool = False
+    needs_reason: bool = False
+
+
+@dataclass(frozen=True)
+class Order:
+    verb: str
+    actor: str
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    states: Sequence[str] = ()
+    filters: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Desk(ABC):
+    """The records of one store."""
+
+    machine: ClassVar[str]
+    table: ClassVar[str]
+    """One that names every store of this kind."""
+    states: ClassVar[tuple[str, ...]]
+    filters: ClassVar[tuple[str, ...]] = ()
+    actions: ClassVar[Mapping[str, Action]] = {}
+
+    def __init__(self, database: Database, store: str) -> None:
+        self.database = database
+        self.store = store
+
+    @classmethod
+    def stores(cls, database: Database) -> list[str]:
+        return stores_in(database, cls.table)
+
+    @abstractmethod
+    def rows(self, selection: Selection) -> Iterator[Row]: ...
+
+    @abstractmethod
+    def find(self, name: str) -> Row | None: ...
+
+    @abstractmethod
+    def counts(self) -> Mapping[str, int]:
+        """Of the records that are unfinished or need an operator, by state."""
+
+    def listed(self, row: Row) -> Json:
+        """The record as a listing gives it, which is without the user's data."""
+        return row.document
+
+    def details(self, row: Row, *, with_data: bool) -> Json:
+        return row.document
+
+    def act(self, order: Order, row: Row, connection: Connection) -> str:
+        """Gives the state afterwards, or raises `RejectedError`."""
+        raise NotImplementedError
+
+
+def stores_in(database: Database, table: str, **equal: str) -> list[str]:
+    """By jumps along an index, however many rows each store has."""
+    store = database._backend.schema[table].c.store
+    first = select(store).filter_by(**equal).order_by(store).limit(1)
+
+    def operation(transaction: Transaction) -> list[str]:
+        found, query = [], first
+        while (name := transaction.execute(query).scalar()) is not None:
+            found.append(name)
+            query = first.where(store > name)
+        return found
+
+    return database._backend.run(operation, read_only=True)
+
+
+def each_or_any(values: Sequence[str]) -> Sequence[str | None]:
+    """For a store's filter, which takes one value, or `None` for all."""
+    anything: list[str | None] = [None]
+    return values or anything
+
+
+def paged(read: Callable[[Record | None], Sequence[Record]]) -> Iterator[Record]:
+    """`read` is given the last record of the page before."""
+    page = read(None)
+    yield from page
+    while len(page) == PAGE:
+        page = read(page[-1])
+        yield from page
+
+
+def without(document: Json, *names: str) -> Json:
+    """At any depth."""
+    if isinstance(document, list):
+        return [without(each, *names) for each in document]
+    if isinstance(document, dict):
+        return {key: without(each, *names) for key, each in document.items() if key not in names}
+    return document

@@ -1,0 +1,106 @@
+"""From the command line to a verb. An option that would be ignored is refused."""
+
+import getpass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from duraspec.cli._admin import _verbs
+from duraspec.cli._admin._desk import Desk, Order, Selection
+from duraspec.cli._admin._desks import DESKS
+from duraspec.core import DuraspecError, Json, is_text
+from duraspec.sql import Database
+
+_LISTED = 100
+_READING = ("status", "list", "show", "audit")
+
+
+@dataclass(frozen=True)
+class Request:
+    verb: str
+    machine: str | None
+    names: Sequence[str]
+    options: Mapping[str, Json]
+    """Those that were given."""
+
+    def answer(self, database: Database) -> _verbs.Result:
+        verb, limit = self.verb, self.options.get("limit")
+        kind = self._kind()
+        if verb == "audit":
+            self._allow("store", "limit")
+            filters = {"machine": self.machine, "store": self.options.get("store")}
+            return _verbs.audit(database, self.names, limit or _LISTED, **filters)
+        if verb == "status" or kind is None:
+            self._allow("store", names=False)
+            return _verbs.status(self._desks(database, *([kind] if kind else DESKS.values())))
+        if verb == "list":
+            self._allow("store", "limit", "state", *kind.filters, names=False)
+            return _verbs.listing(self._desks(database, kind), self._select(kind), limit or _LISTED)
+        if verb == "show":
+            self._allow("store", "data")
+            if not self.names:
+                raise DuraspecError(f"show needs an id: duraspec admin show {kind.machine} ID")
+            desks = self._desks(database, kind)
+            return _verbs.show(desks, self.names, with_data="data" in self.options)
+        order, chosen = self._order(kind), self.names or self._select(kind)
+        desks = self._desks(database, kind)
+        return _verbs.act(desks, order, chosen, limit, dry_run="dry_run" in self.options)
+
+    def _kind(self) -> type[Desk] | None:
+        verbs = [*_READING, *(verb for desk in DESKS.values() for verb in desk.actions)]
+        if self.verb not in verbs:
+            raise DuraspecError(f"unknown verb {self.verb!r}: choose from {', '.join(verbs)}")
+        if self.verb == "audit" or (self.verb == "status" and self.machine is None):
+            return None
+        fitting = [it for it in DESKS if self.verb in (*_READING, *DESKS[it].actions)]
+        if self.machine not in fitting:
+            raise DuraspecError(f"after {self.verb}, name the machine: {' or '.join(fitting)}")
+        return DESKS[str(self.machine)]
+
+    def _allow(self, *allowed: str, names: bool = True) -> None:
+        command = f"{self.verb} {self.machine or ''}".strip()
+        if self.names and not names:
+            raise DuraspecError(f"{command} takes no ids")
+        for option in self.options:
+            if option not in allowed:
+                how = " with ids" if self.names else ""
+                raise DuraspecError(f"{command}{how} takes no --{option.replace('_', '-')}")
+
+    def _desks(self, database: Database, *kinds: type[Desk]) -> list[Desk]:
+        desks = [kind(database, store) for kind in kinds for store in kind.stores(database)]
+        if (store := self.options.get("store")) is None:
+            return desks
+        if chosen := [desk for desk in desks if desk.store == store]:
+            return chosen
+        known = ", ".join(sorted({repr(desk.store) for desk in desks})) or "none"
+        raise DuraspecError(f"no store named {store!r} holds anything; those that do: {known}")
+
+    def _select(self, kind: type[Desk]) -> Selection:
+        states = [each for given in self.options.get("state", ()) for each in given.split(",")]
+        if unknown := [state for state in states if state not in kind.states]:
+            raise DuraspecError(f"--state {unknown[0]!r}: choose from {', '.join(kind.states)}")
+        filters = {name: self.options[name] for name in kind.filters if name in self.options}
+        if action := kind.actions.get(self.verb):
+            if not (states or filters):
+                raise DuraspecError(f"{self.verb} needs ids, or a filter such as --state")
+            states = states or list(action.states)
+            if self.verb in ("pause", "resume"):  # The others would only be refused.
+                filters.setdefault("paused", self.verb == "resume")
+        return Selection(list(dict.fromkeys(states)), filters)
+
+    def _order(self, kind: type[Desk]) -> Order:
+        action = kind.actions[self.verb]
+        choosing = () if self.names else ("limit", "state", *kind.filters)
+        self._allow("store", "actor", "dry_run", *choosing, *["reason"] * action.takes_reason)
+        if action.needs_reason and "reason" not in self.options:
+            raise DuraspecError(f"{self.verb} needs a --reason, for the audit trail")
+        actor = self.options.get("actor") or _login()
+        if not is_text(actor, 128):
+            raise DuraspecError("--actor should be a name of 1 to 128 bytes")
+        return Order(self.verb, actor, self.options.get("reason"))
+
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return None

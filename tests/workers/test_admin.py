@@ -1,0 +1,192 @@
+"""`duraspec admin`, called in this process on each database."""
+
+import json
+import sys
+from typing import NamedTuple
+
+import pytest
+
+import duraspec.sql
+from duraspec.cli import main
+from duraspec.cli._admin import _desk, _desks, _verbs
+from duraspec.completion import TryAgain
+from duraspec.outbox import Refused, Unknown
+from duraspec.sql import Completions, Outbox, ScratchDatabase
+from duraspec.workers import Worker
+from tests.support.databases import on
+from tests.workers.services import Trip
+from tests.workers.support import PATIENCE, fill, states
+
+
+class Finished(NamedTuple):
+    status: int
+    output: str
+
+    @property
+    def json(self):
+        return json.loads(self.output)
+
+    @property
+    def summary(self):
+        return self.output.splitlines()[-1]
+
+
+@pytest.fixture
+def admin(database, capsys, monkeypatch):
+    joined = lambda url, prefix: ScratchDatabase(database.engine, join=database.prefix)  # noqa: E731
+    monkeypatch.setattr(duraspec.sql, "Database", joined)
+    monkeypatch.setenv("DURASPEC_DB", "replaced above")
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    def run(words, *more):
+        monkeypatch.setattr(sys, "argv", ["duraspec", "admin", *words.split(), *more])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return Finished(exited.value.code, "".join(capsys.readouterr()))
+
+    return run
+
+
+def ended(outbox, destination, count, outcome, **options):
+    ids = fill(outbox, destination, count, now=None, **options)
+    outbox.settle((each, outcome) for each in outbox.begin(outbox.claim()))
+    return ids
+
+
+def test_deliveries_are_listed_tried_out_changed_and_audited(database, admin, monkeypatch):
+    for module in (_desk, _desks, _verbs):
+        monkeypatch.setattr(module, "PAGE", 2)
+    mail, hooks = Outbox(database, "mail"), Outbox(database, "hooks")
+    parked = ended(mail, "a", 5, Unknown("lost\x1b[2J"))
+    ended(mail, "b", 1, Refused("no"))
+    fill(hooks, "a", 1, now=None)
+
+    assert admin("status --json").json["counts"] == [
+        {"machine": "outbox", "store": "hooks", "state": "queued", "count": 1},
+        {"machine": "outbox", "store": "mail", "state": "rejected", "count": 1},
+        {"machine": "outbox", "store": "mail", "state": "unknown_outcome", "count": 5},
+    ]
+    listed = admin("list outbox --state unknown_outcome,queued --limit 4")
+    assert listed.summary == "4 listed; there are more, so raise --limit"
+    assert "lost\\x1b[2J" in listed.output
+    records = admin("list outbox --store mail --destination a --json").json["records"]
+    assert [each["id"] for each in records] == parked
+
+    tried = admin("retry outbox --destination a --dry-run")
+    assert tried == (0, tried.output)
+    assert tried.summary == "retry: 5 would be changed, 0 refused"
+    assert states(mail) == {"rejected": 1, "unknown_outcome": 5}
+    assert database.audit_trail() == []
+
+    assert admin(f"dead-letter outbox {parked[0]} --actor ops --reason", "asked them").status == 0
+    assert admin("retry outbox --state unknown_outcome --limit 3").status == 0
+    assert states(mail) == {"queued": 3, "rejected": 1, "unknown_outcome": 1, "dead_lettered": 1}
+    (entry,) = admin(f"audit outbox {parked[0]} --json").json["entries"]
+    assert (entry["actor"], entry["details"]["reason"]) == ("ops", "asked them")
+    assert [each["number"] for each in admin("audit --limit 2 --json").json["entries"]] == [
+        each.number for each in database.audit_trail()[-2:]
+    ]
+
+    mixed = admin(f"retry outbox {parked[1]} {parked[4]} --json")
+    assert mixed.status == 1
+    assert [each.get("refused") for each in mixed.json["results"]] == ["not_applicable", None]
+    assert admin("cancel outbox --store hooks --kind test").status == 0
+    assert states(hooks) == {"cancelled": 1}
+
+
+@on("sqlite")
+def test_a_delivery_is_shown_without_its_payload_token_or_credential(database, admin):
+    outbox = Outbox(database)
+    outbox.enqueue("a", "test", "hush-payload", delivery_id="d", credential_ref="hush-credential")
+    outbox.claim(attempt_tokens=["hush-token"])
+    assert "state: claimed" in admin("show outbox d").output
+    assert "hush" not in admin("show outbox d").output + admin("list outbox --json").output
+    assert admin("show outbox d --data --json").output.count("hush") == 1
+
+
+@on("sqlite")
+def test_skipping_a_failed_delivery_lets_the_next_of_its_key_go(database, admin):
+    outbox = Outbox(database)
+    _, second = ended(outbox, "a", 2, Refused("no"), ordering_key="k")
+    assert outbox.claim() == []
+    assert admin("skip outbox --ordering-key k").summary == "skip: 1 changed, 0 refused"
+    assert [each.delivery_id for each in outbox.claim()] == [second]
+
+
+def test_exhausted_subscriptions_are_rearmed(database, admin):
+    completions = Completions(database)
+    destination = completions.configure("hook", "http://127.0.0.1/hush")
+    completions.track("task")
+    name = completions.subscribe("task", "hook", now=0).subscription_id
+    completions.end("task", now=0)
+    for hour in range(8):
+        (lease,) = completions.lease(destination, now=hour * 3_600_000)
+        completions.settle([lease.result(TryAgain("http_500"))], now=hour * 3_600_000)
+
+    assert "exhausted" in admin("status completion").output
+    seen = admin("list completion --state exhausted").output + admin("show completion", name).output
+    assert (seen.count("http_500"), seen.count("hush")) == (2, 0)
+    assert admin("rearm completion --destination hook --dry-run").status == 0
+    assert completions.status(name).state == "exhausted"
+    assert admin("rearm completion --destination hook").status == 0
+    assert (completions.status(name).state, completions.status(name).generation) == ("pending", 2)
+    assert "not_exhausted" in admin("rearm completion", name).output
+
+
+def test_sagas_are_paused_resumed_retried_and_closed(database, admin):
+    trip = Trip(database)
+    worker = Worker().orchestrate(trip.sagas, *trip.services)
+    first, second = trip.start("a", "full"), trip.start("b", "full")
+
+    assert admin("pause saga --workflow trip --reason deploy").summary.startswith(
+        "pause: 2 changed"
+    )
+    assert admin("list saga --paused").output.count("running (paused)") == 2
+    assert admin("resume saga --paused --reason done --dry-run").status == 0
+    assert trip.sagas.get(first).is_paused
+    assert admin("resume saga --paused --reason done").status == 0
+
+    trip.before = lambda call: call.phase == "compensate" and call.halted("stuck")
+    assert worker.drain(PATIENCE)
+    assert admin("list saga --state manual_intervention").output.count("compensation_halted") == 2
+    assert admin("list participant --state needs_attention").summary == "2 listed"
+    assert len(admin("show participant --json", first).json["records"]) == 2
+    assert "no_resolver" in admin("retry-resolution saga --reason why", first).output
+
+    trip.before = lambda call: None
+    assert admin("retry-compensation saga --reason fixed", first).status == 0
+    assert admin("close saga --state manual_intervention --reason", "by hand").status == 0
+    assert worker.drain(PATIENCE)
+    assert [trip.status(first), trip.status(second)] == ["compensated", "manually_closed"]
+    (shown,) = admin("show saga --json", second).json["records"]
+    assert [each["action"] for each in shown["audit"]] == ["pause", "resume", "manual_close"]
+    assert "input" not in shown["record"]
+    assert "input: full" in admin("show saga --data", second).output
+
+
+@on("sqlite")
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("explode", "unknown verb 'explode'"),
+        ("list", "name the machine: outbox or completion"),
+        ("retry saga x", "after retry, name the machine: outbox"),
+        ("retry outbox", "needs ids, or a filter"),
+        ("retry outbox only mistyped", "there is no record 'mistyped'"),
+        ("retry outbox both", "choose with --store"),
+        ("retry outbox only --state rejected", "with ids takes no --state"),
+        ("retry outbox --workflow trip", "takes no --workflow"),
+        ("retry outbox --destination=", "is empty"),
+        ("list outbox --state dead", "choose from queued"),
+        ("list outbox --store other", "those that do: 'one', 'two'"),
+        ("pause saga x", "needs a --reason"),
+        ("show outbox", "needs an id"),
+    ],
+)
+def test_mistakes_are_explained_and_change_nothing(database, admin, words, complaint):
+    for store, name in [("one", "only"), ("one", "both"), ("two", "both")]:
+        ended(Outbox(database, store), "a", 1, Refused("no"), delivery_id=name)
+    finished = admin(words)
+    assert finished.status == 2
+    assert complaint in finished.output
+    assert database.audit_trail() == []
