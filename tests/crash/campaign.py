@@ -1,0 +1,177 @@
+"""Feeds work to the fleet, strikes it again and again, lets it finish, and asks the judge."""
+
+import itertools
+import math
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.exc import SQLAlchemyError
+
+from duraspec.outbox._record import LEASED, WAITING
+from duraspec.sql import StoreError
+from tests.crash import judge
+from tests.crash.fleet import Fleet
+from tests.crash.outside import Outside
+from tests.crash.process import BOUNDARIES
+from tests.crash.servers import site
+from tests.crash.shop import Shop
+
+_SIGNALS = ("SIGKILL", "SIGSTOP")
+_TRAP_SECONDS = 3
+_LAST_SECONDS = 600
+_RARE = ("heartbeat", "sweep", "claim timers", "fire timers")
+
+
+@dataclass
+class Plan:
+    """The seed fixes the faults and their order. The system's scheduler has its own say."""
+
+    deliveries: int = 10_000
+    sagas: int = 1_000
+    completions: int = 300
+    faults: int = 200
+    workers: int = 3
+    seed: int = 1
+    plant: str = ""
+
+
+def run(kind, plan):
+    """Gives the figures, and the violations."""
+    started = time.monotonic()
+    with ExitStack() as stack:
+        where, outside = stack.enter_context(site(kind)), stack.enter_context(Outside(plan.seed))
+        shop = Shop(where.database, outside.server_port)
+        stack.callback(shop.tables.drop_all, where.database.engine)
+        shop.open()
+        campaign = Campaign(plan, where, shop, outside)
+        try:
+            campaign.strike()
+            is_at_rest = campaign.finish()
+        finally:
+            campaign.fleet.close()
+        evidence = judge.gather(shop, outside)
+    violations = judge.violations(evidence)
+    violations += [] if is_at_rest else ["unfinished: the work never came to rest"]
+    seconds = round(time.monotonic() - started)
+    figures = campaign.figures() | outside.troubles | judge.figures(evidence)
+    return figures | {"seconds": seconds}, violations
+
+
+def _show(progress):
+    if sys.stderr.isatty():
+        print(f"{progress:40}", end="\r", file=sys.stderr)
+
+
+class Campaign:
+    def __init__(self, plan, where, shop, outside):
+        self._plan, self._where, self._shop = plan, where, shop
+        self._random = random.Random(plan.seed)
+        settings = where.url_for_workers, where.database.prefix, outside.server_port
+        self.fleet = Fleet(plan.workers, settings, random.Random(plan.seed), plan.plant)
+        self._blows = Counter()
+        shares = {"retry": 0.5, "park": 0.4, "ordered": 0.1}
+        self._wanted = {kind: math.ceil(plan.deliveries * part) for kind, part in shares.items()}
+        self._wanted |= {"saga": plan.sagas, "completion": plan.completions}
+
+    def figures(self):
+        sprung, wire = self.fleet.sprung, self._where.wire
+        faults = Counter(self._blows)
+        for (_, _, name), count in sprung.items():
+            faults[f"{name} at a commit"] += count
+        faults += Counter({"replies to a commit lost": wire.replies_lost if wire else 0})
+        sides = {"sides of a commit struck": len({each[:2] for each in sprung})}
+        return {"faults": faults.total(), **dict(sorted(faults.items())), **sides}
+
+    def strike(self):
+        for blow in self._blows_in_turn():
+            if (done := self.figures()["faults"]) >= self._plan.faults:
+                break
+            self.fleet.wait_for_orders()
+            self._feed((done + 1) / self._plan.faults)
+            _show(f"{done} of {self._plan.faults} faults")
+            blow()
+
+    def finish(self):
+        """No more faults: whatever is missing is ordered, and everything must come to rest."""
+        deadline = time.monotonic() + _LAST_SECONDS
+        self.fleet.tell_all("arm", None)
+        _show("finishing")
+        while time.monotonic() < deadline:
+            self.fleet.wait_for_orders(everybody=True)
+            with suppress(StoreError, SQLAlchemyError):
+                if not self._feed(1) and self._is_at_rest():
+                    return True
+            self.fleet.tend(0.2)
+        return False
+
+    def _blows_in_turn(self):
+        """Every side of every commit with each signal, with a blow at random between any two."""
+        boundaries = [it for it in BOUNDARIES if self._plan.completions or "events" not in it]
+        if self._plan.faults < 50:  # A short run has no time to wait for these.
+            boundaries = [it for it in boundaries if it not in _RARE]
+        traps = list(itertools.product(boundaries, ("before", "after"), _SIGNALS))
+        self._random.shuffle(traps)
+        wire, postgres = self._where.wire, self._where.postgres
+        others = {f"{it} at random": lambda it=it: self.fleet.strike(it) for it in _SIGNALS}
+        others |= {"cuts of all connections": wire.cut} if wire else {}
+        others |= {None: wire.lose_next_commit_reply.release} if wire else {}
+        others |= {"crashes of PostgreSQL": postgres.crash} if postgres else {}
+        for trap, other in zip(itertools.cycle(traps), itertools.cycle(others.items())):
+            yield lambda other=other: self._hit(*other)
+            yield lambda trap=trap: self._spring(trap)
+
+    def _hit(self, name, blow):
+        self.fleet.tend(self._random.uniform(0.02, 0.4))
+        blow()
+        self._blows.update([name] if name else [])
+        self.fleet.tend(0.2)
+
+    def _spring(self, trap):
+        """A trap that nobody runs into counts for nothing."""
+        before = self.fleet.sprung[trap]
+        deadline = time.monotonic() + _TRAP_SECONDS * (3 if trap[0] in _RARE else 1)
+        armed = []
+        for tick in itertools.count():
+            if self.fleet.sprung[trap] > before or time.monotonic() > deadline:
+                break
+            for member in self.fleet.members:
+                if member not in armed:
+                    member.tell("arm", trap)
+                    armed.append(member)
+            if tick % 20 == 0:  # Keep a little of everything moving.
+                for kind in filter(self._wanted.get, self._wanted):
+                    self._order(kind, 1)
+            self.fleet.tend(0.02)
+        self.fleet.tell_all("arm", None)
+
+    def _feed(self, progress):
+        """Order what has not committed yet of this part of the plan. Says if there was any."""
+        orders, committed = self._shop.orders, None
+        with suppress(SQLAlchemyError), self._where.database.engine.connect() as connection:
+            counting = select(orders.c.kind, func.count()).group_by(orders.c.kind)
+            committed = Counter(dict(connection.execute(counting).all()))
+        if committed is None:
+            return True
+        missing = Counter({kind: math.ceil(n * progress) for kind, n in self._wanted.items()})
+        missing -= committed
+        for kind, count in missing.items():
+            self._order(kind, min(count, 100 if kind in ("retry", "park") else 15))
+        return bool(missing)
+
+    def _order(self, kind, count):
+        self.fleet.order(kind, count)
+
+    def _is_at_rest(self):
+        shop = self._shop
+        sagas = [n for status, n in shop.sagas.counts().items() if status != "manual_intervention"]
+        active = ("pending", "delivering", "retrying")
+        return not (
+            any(sagas)
+            or any(shop.completions.subscriptions(state=each, limit=1) for each in active)
+            or any(any(each.counts(WAITING + LEASED).values()) for each in shop.outboxes * 2)
+        )

@@ -1,0 +1,112 @@
+"""The verdict, from the ledgers of the outside world and the shop's own tables."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from tests.crash.shop import PRICE, STOCK
+
+_EVENT = "evt_task_completed_"
+_RESTING = {
+    "retry": {"acknowledged"},
+    "ordered": {"acknowledged"},
+    "park": {"acknowledged", "unknown_outcome"},
+    "completion": {"delivered", "exhausted"},
+    "saga": {"completed", "compensated", "manual_intervention"},
+}
+# Reservations, releases, shipments and cents kept.
+_ENDINGS = {
+    "completed": {(1, 0, 1, PRICE)},
+    "compensated": {(0, 0, 0, 0), (1, 1, 0, 0)},
+    "manual_intervention": {
+        *((0, 0, 0, 0), (1, 0, 0, 0), (1, 1, 0, 0)),
+        *((1, 0, 0, PRICE), (1, 0, 1, PRICE)),
+    },
+}
+
+
+@dataclass
+class Evidence:
+    committed: dict[str, str]
+    """The kind of each order whose transaction committed."""
+    states: dict[str, str]
+    effects: list[tuple[str, bytes]]
+    money: list[tuple[str, int]]
+    movements: list[tuple[str, str]]
+    units: int
+
+
+def gather(shop, outside):
+    states = {each.label.delivery_id: each.state for each in shop.webhooks.export().deliveries}
+    subscriptions = shop.completions.subscriptions(limit=10_000)
+    states |= {each.subscription_id: each.state for each in subscriptions}
+    after = None
+    while page := shop.sagas.summaries(after=after, limit=1_000):
+        states |= {each.saga_id: each.status for each in page}
+        after = page[-1].saga_id
+    with shop.database.engine.connect() as connection:
+        return Evidence(
+            dict(connection.execute(select(shop.orders)).all()),
+            {name: str(state) for name, state in states.items()},
+            [(name.removeprefix(_EVENT), body) for name, body in outside.effects],
+            list(outside.money),
+            [tuple(row) for row in connection.execute(select(shop.movements))],
+            connection.scalar(select(shop.shelf)),
+        )
+
+
+def violations(evidence):
+    return [*_of_messages(evidence), *_of_order(evidence), *_of_sagas(evidence)]
+
+
+def _of_messages(evidence):
+    bodies = defaultdict(list)
+    for name, body in evidence.effects:
+        bodies[name].append(body)
+    touched = {*bodies, *evidence.states, *dict(evidence.money), *dict(evidence.movements)}
+    for name in sorted(touched - set(evidence.committed)):
+        yield f"sent though rolled back: {name}"
+    for name, kind in evidence.committed.items():
+        state = evidence.states.get(name)
+        if state is None or (state in ("acknowledged", "delivered") and not bodies[name]):
+            yield f"lost: {name}"
+        elif state not in _RESTING[kind]:
+            yield f"unfinished: {name} is {state}"
+        if kind == "park" and len(bodies[name]) > 1:
+            yield f"repeated against its policy: {name}"
+        if len(set(bodies[name])) > 1:
+            yield f"changed between attempts: {name}"
+
+
+def _of_order(evidence):
+    arrived = set()
+    for name, _ in evidence.effects:
+        key, _, position = name.partition(".")
+        is_later = evidence.committed.get(name) == "ordered" and int(position) > 0
+        if is_later and f"{key}.{int(position) - 1:04}" not in arrived:
+            yield f"out of order: {name}"
+        arrived.add(name)
+
+
+def _of_sagas(evidence):
+    moves, kept = Counter(evidence.movements), Counter()
+    for name, cents in evidence.money:
+        kept[name] += cents
+    for name, kind in evidence.committed.items():
+        endings = _ENDINGS.get(evidence.states.get(name)) if kind == "saga" else None
+        found = (*(moves[name, each] for each in ("reserve", "release", "ship")), kept[name])
+        if endings and found not in endings:
+            yield f"not conserved: {name} is {evidence.states[name]} with {found}"
+    kinds = Counter(kind for _, kind in evidence.movements)
+    if evidence.units != STOCK - kinds["reserve"] + kinds["release"]:
+        yield f"not conserved: the shelf holds {evidence.units}"
+
+
+def figures(evidence):
+    ends = Counter(
+        f"{kind if kind in ('saga', 'completion') else 'delivery'} {evidence.states.get(name)}"
+        for name, kind in evidence.committed.items()
+    )
+    repeats = len(evidence.effects) - len(dict(evidence.effects))
+    return {**dict(sorted(ends.items())), "repeats that the policy allows": repeats}

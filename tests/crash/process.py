@@ -1,0 +1,104 @@
+"""A worker process. It takes orders when told to, and signals itself at an armed commit."""
+
+import logging
+import os
+import queue
+import random
+import signal
+import threading
+from contextlib import suppress
+
+from sqlalchemy import event
+from sqlalchemy.exc import SQLAlchemyError
+
+from duraspec.outbox import Retryable
+from duraspec.sql import Completions, Outbox, Participant, Sagas, ScratchDatabase, StoreError
+from duraspec.workers._http import _exchange
+from tests.crash.shop import Shop
+
+BOUNDARIES = {
+    "enqueue": (Shop, "take_orders"),
+    "claim": (Outbox, "claim_from"),
+    "begin": (Outbox, "begin"),
+    "heartbeat": (Outbox, "heartbeat"),
+    "settle": (Outbox, "settle"),
+    "sweep": (Outbox, "sweep"),
+    "handle": (Participant, "handle_batch"),
+    "receive": (Sagas, "receive"),
+    "claim timers": (Sagas, "claim_timers"),
+    "fire timers": (Sagas, "fire_timers"),
+    "lease events": (Completions, "lease"),
+    "settle events": (Completions, "settle"),
+}
+
+
+class Trap:
+    def __init__(self, pipe, engine):
+        self.armed = None
+        self._pipe, self._inside, self._lock = pipe, threading.local(), threading.Lock()
+        for boundary, (owner, method) in BOUNDARIES.items():
+            setattr(owner, method, self._watched(boundary, getattr(owner, method)))
+        event.listen(engine, "after_cursor_execute", self._note_writes)
+        event.listen(engine, "commit", lambda _connection: self._reach("before"))
+
+    def _watched(self, boundary, method):
+        def call(*arguments, **keywords):
+            self._inside.boundary, self._inside.wrote = boundary, False
+            result = method(*arguments, **keywords)
+            self._reach("after")
+            self._inside.wrote = False
+            return result
+
+        return call
+
+    def _note_writes(self, _connection, cursor, statement, *_rest):
+        """A commit of nothing is no boundary."""
+        if statement.startswith(("INSERT", "UPDATE", "WITH")) and cursor.rowcount:
+            self._inside.wrote = True
+
+    def _reach(self, side):
+        with self._lock:
+            armed, here = self.armed, vars(self._inside)
+            if not (armed and here.get("wrote") and armed[:2] == (here.get("boundary"), side)):
+                return
+            self.armed = None
+            self._pipe.send(armed)
+        os.kill(os.getpid(), getattr(signal, armed[2]))
+
+
+def _guess_that_a_lost_reply_was_not_sent():
+    honest = _exchange.outcome_of
+    _exchange.outcome_of = lambda answer: (
+        Retryable() if isinstance(answer, _exchange.NoResponse) else honest(answer)
+    )
+
+
+PLANTED = {"": lambda: None, "blind_retry": _guess_that_a_lost_reply_was_not_sent}
+
+
+def main(pipe, url, prefix, outside_port, seed, plant):
+    logging.disable(logging.ERROR)
+    PLANTED[plant]()
+    chance, database = random.Random(seed), ScratchDatabase(url, join=prefix)
+    shop, trap, orders = Shop(database, outside_port), Trap(pipe, database.engine), queue.Queue()
+    worker = shop.worker(batch_size=chance.choice([1, 1, 20]))
+
+    def obey():
+        with suppress(EOFError, OSError):
+            while True:
+                verb, what = pipe.recv()
+                if verb == "arm":
+                    trap.armed = what
+                else:
+                    orders.put((verb, what))
+        os._exit(1)  # The campaign has gone.
+
+    def take_orders():
+        while True:
+            verb, what = orders.get()
+            with suppress(StoreError, SQLAlchemyError):
+                shop.take_orders(*what, chance) if verb == "take" else pipe.send(what)
+
+    for work in (obey, take_orders):
+        threading.Thread(target=work, daemon=True).start()
+    worker.run()

@@ -1,0 +1,70 @@
+"""A short campaign on each database, and the judge on evidence that has been tampered with."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from tests.crash.judge import Evidence, violations
+from tests.crash.servers import KINDS, postgres_programs
+from tests.crash.shop import PRICE, STOCK
+from tests.support import ROOT, require, require_module
+from tests.support.databases import server_url
+
+
+def campaign(kind, **plan):
+    options = [f"--{name}={value}" for name, value in {"completions": 0, **plan}.items()]
+    command = [sys.executable, "-m", "tests.crash", kind, *options]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_nothing_is_lost_repeated_or_left_unfinished(kind):
+    if kind == "postgresql":
+        require_module("psycopg")
+        require(postgres_programs(), "the program initdb")
+    elif kind == "mariadb":
+        server_url(kind)
+    finished = campaign(kind, deliveries=150, sagas=15, faults=12, seed=KINDS.index(kind))
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert " at a commit: " in finished.stdout
+
+
+def test_a_worker_that_retries_a_lost_reply_blindly_is_caught():
+    finished = campaign(
+        "sqlite", deliveries=1000, sagas=0, faults=0, workers=1, plant="blind_retry"
+    )
+    assert finished.returncode == 1, finished.stdout + finished.stderr
+    assert "VIOLATION repeated against its policy" in finished.stdout
+
+
+SOUND = Evidence(
+    committed={"p.0000": "park", "o.0000": "ordered", "o.0001": "ordered", "s": "saga"},
+    states=dict.fromkeys(["p.0000", "o.0000", "o.0001"], "acknowledged") | {"s": "completed"},
+    effects=[("p.0000", b""), ("o.0000", b""), ("o.0001", b""), ("o.0000", b"")],
+    money=[("s", PRICE)],
+    movements=[("s", "reserve"), ("s", "ship")],
+    units=STOCK - 1,
+)
+
+
+@pytest.mark.parametrize(
+    ("tampering", "verdict"),
+    [
+        ({}, None),
+        ({"effects": SOUND.effects[1:]}, "lost"),
+        ({"committed": SOUND.committed | {"x.0000": "retry"}}, "lost"),
+        ({"effects": [*SOUND.effects, ("x.0000", b"")]}, "sent though rolled back"),
+        ({"effects": [*SOUND.effects, ("p.0000", b"")]}, "repeated against its policy"),
+        ({"effects": [*SOUND.effects, ("o.0000", b"other")]}, "changed between attempts"),
+        ({"effects": SOUND.effects[::2] + SOUND.effects[1::2]}, "out of order"),
+        ({"states": SOUND.states | {"o.0001": "attempting"}}, "unfinished"),
+        ({"states": SOUND.states | {"s": "compensated"}}, "not conserved"),
+        ({"money": SOUND.money * 2}, "not conserved"),
+        ({"units": STOCK}, "not conserved"),
+    ],
+)
+def test_the_judge_finds_each_kind_of_violation(tampering, verdict):
+    found = [each.partition(":")[0] for each in violations(replace(SOUND, **tampering))]
+    assert found == ([verdict] if verdict else [])
