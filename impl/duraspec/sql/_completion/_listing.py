@@ -53,4 +53,7 @@ def _following(table: Table, filters: Mapping[str, str | None], after: Row) -> S
     for column in reversed(key if after else []):
         beyond, level = column > after[column.name], column == after[column.name]
         later = beyond if later is None else or_(beyond, and_(level, later))
-    return query if later is None else query.where(later)
+    if later is None:
+        return query
+    start = key[0] >= after[key[0].name]  # Implied, but SQLite would walk from the first row.
+    return query.where(start, later)
