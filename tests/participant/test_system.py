@@ -51,16 +51,22 @@ def test_without_p2_one_slow_reply_halts_a_healthy_step():
     assert moves == ["execute", "resolve", "start", "timer_fires"]
 
 
-def test_an_undo_whose_doubt_arrives_after_the_escalation_can_still_be_settled():
-    """The original refuses both retries here, so that the saga can only be closed."""
-    original, world = BREAKING["doubtful_undo_is_queryable"]
-    (start,) = world.commands(None, None, Pick())
-    history = [
-        start,
+def late_success(world):
+    """The first step succeeds behind its timeout, so its undo is sent."""
+    return [
+        *world.commands(None, None, Pick()),
         CommandArrives("reserve", Phase.EXECUTE, 1),
         TimerFires(TimerKind.STEP_TIMEOUT, "reserve", 1),
         CommandArrives("reserve", Phase.CANCEL, 1),
         ResultArrives("reserve", Phase.CANCEL, 1, "already_terminal"),
+    ]
+
+
+def test_an_undo_whose_doubt_arrives_after_the_escalation_can_still_be_settled():
+    """The original refuses both retries here, so that the saga can only be closed."""
+    original, world = BREAKING["doubtful_undo_is_queryable"]
+    history = [
+        *late_success(world),
         CommandArrives("reserve", Phase.COMPENSATE, 1, Conduct.CANNOT_TELL),
         TimerFires(TimerKind.COMPENSATE_TIMEOUT, "reserve", 1),
         ResultArrives("reserve", Phase.COMPENSATE, 1, "unknown"),
@@ -71,6 +77,28 @@ def test_an_undo_whose_doubt_arrives_after_the_escalation_can_still_be_settled()
 
     query = "reserve", Phase.RESOLVE, 1
     history += RetryResolution(), CommandArrives(*query), ResultArrives(*query, "succeeded")
+    settled, _ = end_of(world, history)
+    assert (settled.saga.status, settled.parties[0].ledger.undone) == ("compensated", 1)
+
+
+def test_a_slow_retry_that_reopens_a_newer_halt_is_a_false_alarm_that_a_retry_clears():
+    world = world_of_steps(Bounds(undos=3, deadline=True), (CANCELLABLE, UNDO))
+    undo, query = ("reserve", Phase.COMPENSATE), ("reserve", Phase.RESOLVE, 1)
+    history = [
+        *late_success(world),
+        TimerFires(TimerKind.INSTANCE_DEADLINE, None, 1),
+        RetryCompensation(),
+        TimerFires(TimerKind.COMPENSATE_TIMEOUT, "reserve", 2),
+        CommandArrives(*undo, 3, Conduct.HALTS),
+        CommandArrives(*undo, 2, Conduct.CANNOT_TELL),
+        ResultArrives(*undo, 2, "unknown"),
+        CommandArrives(*query),
+        ResultArrives(*undo, 3, "halted"),
+        ResultArrives(*query, "succeeded"),
+    ]
+    assert end_of(world, history)[0].saga.failure_code == "cross_phase_fact_conflict"
+
+    history += RetryCompensation(), CommandArrives(*undo, 4), ResultArrives(*undo, 4, "succeeded")
     settled, _ = end_of(world, history)
     assert (settled.saga.status, settled.parties[0].ledger.undone) == ("compensated", 1)
 

@@ -236,13 +236,15 @@ CREATE TABLE IF NOT EXISTS PREFIX_participant_gates (
     compensation VARBINARY(32) NOT NULL,
     resolution VARBINARY(32) NOT NULL,
     output LONGBLOB,
-    needs_attention BOOL NOT NULL,
+    needs_attention BOOL,
     updated_at BIGINT NOT NULL,
     PRIMARY KEY (store, saga_id, step),
     CONSTRAINT PREFIX_participant_fence_holds CHECK ((forward = 'cancelled') = (cancel = 'confirmed'))
 )ENGINE=InnoDB;
 
-CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_by_age ON PREFIX_participant_gates (needs_attention, store, updated_at, saga_id, step);
+CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_by_age ON PREFIX_participant_gates (updated_at, store);
+
+CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_in_trouble ON PREFIX_participant_gates (needs_attention, store, saga_id, step);
 
 CREATE TABLE IF NOT EXISTS PREFIX_participant_inbox (
     number BIGINT NOT NULL AUTO_INCREMENT,

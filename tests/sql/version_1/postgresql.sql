@@ -238,13 +238,15 @@ CREATE TABLE IF NOT EXISTS PREFIX_participant_gates (
     compensation TEXT COLLATE "C" NOT NULL,
     resolution TEXT COLLATE "C" NOT NULL,
     output TEXT,
-    needs_attention BOOLEAN NOT NULL,
+    needs_attention BOOLEAN,
     updated_at BIGINT NOT NULL,
     PRIMARY KEY (store, saga_id, step),
     CONSTRAINT PREFIX_participant_fence_holds CHECK ((forward = 'cancelled') = (cancel = 'confirmed'))
 );
 
-CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_by_age ON PREFIX_participant_gates (needs_attention, store, updated_at, saga_id, step);
+CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_by_age ON PREFIX_participant_gates (updated_at, store);
+
+CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_in_trouble ON PREFIX_participant_gates (needs_attention, store, saga_id, step) WHERE needs_attention IS NOT NULL;
 
 CREATE TABLE IF NOT EXISTS PREFIX_participant_inbox (
     number BIGSERIAL NOT NULL,

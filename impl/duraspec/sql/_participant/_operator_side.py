@@ -95,7 +95,7 @@ class OperatorSide(Store):
             query = (
                 through_index(gates, self._backend.schema.name("participant_gates_by_age"))
                 .with_only_columns(gates.c.saga_id, gates.c.step)
-                .filter_by(needs_attention=False, store=self.name)
+                .filter_by(needs_attention=None, store=self.name)
                 .where(gates.c.updated_at < at - age)
                 .order_by(gates.c.updated_at)
                 .limit(limit)

@@ -108,6 +108,6 @@ class Rows:
             **{name: getattr(identity, name) for name in _IDENTITY},
             **{name: str(getattr(gate, name)) for name in _STATUSES},
             "output": None if gate.output is None else gate.output.text,
-            "needs_attention": stage_of(gate) in _NEEDING_ATTENTION,
+            "needs_attention": stage_of(gate) in _NEEDING_ATTENTION or None,
             "updated_at": now,
         }

@@ -25,6 +25,7 @@ SystemStep: TypeAlias = Step[System, Move, None]
 SystemProperty: TypeAlias = Property[System, Move, None]
 
 _AT_REST = (Status.COMPLETED, Status.COMPENSATED, Status.MANUAL_INTERVENTION)
+_ALARMS = ("cross_phase_fact_conflict", "attempt_outcome_conflict", "compensation_plan_drift")
 
 
 def _of_states(name: str, statement: str, rule: Callable[[System], bool]) -> SystemProperty:
@@ -95,8 +96,10 @@ def _undo_gets_its_output(step: SystemStep) -> bool:
 
 
 def _no_false_alarm(system: System) -> bool:
-    alarms = ("cross_phase_fact_conflict", "attempt_outcome_conflict", "compensation_plan_drift")
-    return system.forgotten or system.saga.failure_code not in alarms
+    if system.saga.failure_code not in _ALARMS or system.forgotten:
+        return True
+    # A slow retry by an operator can reopen a newer halt, whose report then seems to contradict it.
+    return bool(system.saga.operations) and any(party.ledger.halted for party in system.parties)
 
 
 def _undone_stays_undone(step: SystemStep) -> bool:
@@ -180,7 +183,7 @@ PROPERTIES: tuple[SystemProperty, ...] = (
     ),
     _of_states(
         "no_false_alarm",
-        "While services are honest, no operator is called about a contradiction.",
+        "No operator is called about a contradiction, unless a retry has reopened a halt.",
         _no_false_alarm,
     ),
     Property(

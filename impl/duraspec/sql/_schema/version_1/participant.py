@@ -34,18 +34,16 @@ def _define_gates(schema: Schema) -> None:
         Column("compensation", Key(32), nullable=False),
         Column("resolution", Key(32), nullable=False),
         Column("output", JsonText),
-        Column("needs_attention", Boolean, nullable=False),
+        Column("needs_attention", Boolean),  # true or null
         Column("updated_at", BigInteger, nullable=False),
         CheckConstraint(
             "(forward = 'cancelled') = (cancel = 'confirmed')",
             name=schema.name("participant_fence_holds"),
         ),
     )
-    schema.index(
-        table,
-        "participant_gates_by_age",
-        *("needs_attention", "store", "updated_at", "saga_id", "step"),
-    )
+    schema.index(table, "participant_gates_by_age", "updated_at", "store")
+    troubled = ("needs_attention", "store", "saga_id", "step")
+    schema.index(table, "participant_gates_in_trouble", *troubled, sparse="needs_attention")
 
 
 def _define_inbox(schema: Schema) -> None:
