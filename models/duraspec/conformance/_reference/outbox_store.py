@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
+from duraspec.conformance._reference import _dispatch
 from duraspec.core import Malformed, Rejected
 from duraspec.outbox import State, receipt, store
 from duraspec.outbox.store import Effect, Reason, Reply, ReplyStatus
@@ -19,7 +20,7 @@ _MOST_TRIES = 1_000
 
 
 class Binding:
-    features = frozenset({"batch", "ordering", "unlimited_backlog", "keep_unresolved"})
+    features = frozenset({"batch", "ordering", "unlimited_backlog", "keep_unresolved", "dispatch"})
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -68,6 +69,10 @@ class Binding:
                 return _acted(command, outbox.skip(name, now=now))
             case store.Maintain(now):
                 return _sweep(outbox, now)
+            case store.DeliverNext():
+                return _dispatch.deliver_next(outbox, command)
+            case store.Drain():
+                return _dispatch.drain(outbox, command)
             case store.List(states, limit):
                 return (store.ListReply(outbox.receipts(states=states, limit=limit).receipts),)
             case store.Capacity():
@@ -76,7 +81,6 @@ class Binding:
                 return (Reply(receipt=receipt(outbox.get(name))),)
             case store.CleanupState(name):
                 return (replies.cleanup_reply(outbox.get(name)),)
-        raise NotImplementedError(f"{command.type} needs a feature that is not declared")
 
     def _claim(self, outbox: Outbox, command: store.ClaimBatch) -> Effects:
         attempts = outbox.claim(
