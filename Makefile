@@ -24,6 +24,9 @@ lint: $(VENV)/.lint
 generated: $(VENV)/.run ## Write again what is committed but derived from the machines
 	$(BIN)/duraspec fixtures --out fixtures
 
+crash: $(VENV)/.test ## Kill, freeze and cut off real workers on all three databases
+	$(BIN)/python -m tests.crash
+
 clean:
 	rm -rf $(VENV) build
 
