@@ -1,6 +1,7 @@
 """`Participant`: handlers, transactions, batches, and what operators see."""
 
 import asyncio
+import json
 from dataclasses import replace
 from datetime import timedelta
 
@@ -74,6 +75,7 @@ def test_a_failure_leaves_nothing_even_if_the_caller_commits(database, orders, j
         (lambda call: call.cancel_confirmed(), RejectedError),
         (lambda call: "x" * saga.MAX_DATA_BYTES, RejectedError),
         (lambda call: object(), StoreError),
+        (lambda call: json.loads("[" * 300 + "]" * 300), StoreError),
         (writing(orders), IntegrityError),
     ):
         service = stock(database, writing(orders, then))

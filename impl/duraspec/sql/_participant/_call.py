@@ -8,7 +8,7 @@ from duraspec.participant import Answer, AnswerType, CallHandler, CommandEnvelop
 from duraspec.saga import Phase
 from duraspec.saga._payload import JSON_CONTENT_TYPE
 from duraspec.sql._errors import StoreError
-from duraspec.wire import parse_json
+from duraspec.wire import WireError, parse_json
 
 
 class HandlerCall:
@@ -104,10 +104,14 @@ class HandlerCall:
         return self.succeeded(returned) if does_work else None
 
     def _data(self, output: Json) -> Data | None:
+        if output is None:
+            return None
         try:
-            return None if output is None else Data.of(output)
-        except ValueError as error:
+            data = Data.of(output)
+            parse_json(f"[[[{data.text}]]]")  # It must be readable where a command nests it.
+        except (ValueError, WireError) as error:
             raise StoreError(f"the output of {self.envelope.step}: {error}") from None
+        return data
 
 
 Handler: TypeAlias = Callable[[HandlerCall], Any]
