@@ -44,8 +44,9 @@ class Relay:
         in_thread(self._accept)
 
     def cut(self):
-        while self._sockets:
-            with closing(self._sockets.pop()) as each, suppress(OSError):
+        doomed, self._sockets = self._sockets, []  # The client may reconnect before this ends.
+        for each in doomed:
+            with closing(each), suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
 
     def close(self):

@@ -13,6 +13,10 @@ def rows_read(database, name):
 
     Only PostgreSQL counts by table. There `name` is the table, and elsewhere every table counts.
     """
+    if kind_of(database) == "postgresql":  # Or a closing connection would report its reads late.
+        for connection in [database.engine.connect() for _ in range(database.engine.pool.size())]:
+            with connection:
+                _flush(connection)
     database.engine.dispose()  # From here on, one connection does all the work.
     if kind_of(database) == "sqlite":
         steps = []
@@ -30,12 +34,16 @@ def rows_read(database, name):
     after.append(total(database, name))
 
 
+def _flush(connection):
+    connection.exec_driver_sql("SELECT pg_stat_force_next_flush()")
+    connection.commit()
+
+
 def _postgresql_total(database, name):
     table = f"'{database.prefix}{name}'::regclass"
     by_index = f"SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = {table}"
     with database.engine.connect() as connection:
-        connection.exec_driver_sql("SELECT pg_stat_force_next_flush()")
-        connection.commit()
+        _flush(connection)
         return connection.exec_driver_sql(
             f"SELECT seq_tup_read + ({by_index}) FROM pg_stat_user_tables WHERE relid = {table}"
         ).scalar_one()

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from duraspec.outbox import Acknowledged, Refused, Retryable, Unknown
-from duraspec.sql import Outbox
+from duraspec.sql import Outbox, RetryableError
 from tests.sql.outbox.helpers import add, begun, deliver, drain, ids, states
 from tests.support.databases import (
     PATIENCE,
@@ -92,6 +92,33 @@ def test_a_delivery_set_aside_while_its_holder_settles_is_not_lost(database, out
         blocked_or_done(database, second)
     claimed = first.result() + second.result(PATIENCE)
     assert claimed + ids(outbox.claim(now=0)) == ["b"]
+
+
+@on_servers
+def test_nor_is_one_that_arrives_after_its_holder_has_looked_for_the_next(database, outbox):
+    add(outbox, "a", ordering_key="key")
+    (attempt,) = begun(outbox)
+    with paused(
+        database, lambda: outbox.settle([(attempt, Acknowledged())], now=0), before="COMMIT"
+    ):
+        add(outbox, "b", ordering_key="key")
+        assert outbox.claim(now=0) == []
+    assert drain(outbox) == ["b"]
+
+
+@on("postgresql")
+def test_a_snapshot_from_before_a_line_was_set_aside_cannot_release_it(database, outbox):
+    add(outbox, "a", ordering_key="key")
+    deliver(outbox, Refused())
+    with database.engine.connect() as connection:
+        connection.execution_options(isolation_level="REPEATABLE READ")
+        connection.exec_driver_sql("SELECT 1")
+        add(outbox, "b", ordering_key="key")
+        assert drain(outbox) == []
+        with pytest.raises(RetryableError):
+            outbox.skip("a", now=0, connection=connection)
+    outbox.skip("a", now=0)
+    assert drain(outbox) == ["b"]
 
 
 @on("sqlite")

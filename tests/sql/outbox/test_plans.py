@@ -62,17 +62,23 @@ def test_history_slows_upkeep(database):
 
 
 def test_a_backlog_costs_nothing_to_claims_from_it_or_past_it(database, outbox):
+    # The statistics are from a quiet time, when nothing waited.
+    add(outbox, "done")
+    drain(outbox)
+    multiply(outbox, 2**10)
+    analyze(database, DELIVERIES)
+    database.empty()
     outbox.enqueue("down", "paid", 1, now=0)
     multiply(outbox, BACKLOG)
-    for has_statistics in (False, True):
-        if has_statistics:
+    for fresh_statistics in (False, True):
+        if fresh_statistics:
             analyze(database, DELIVERIES)
         with rows_read(database, DELIVERIES) as read:
             for number in range(12):  # Enough for PostgreSQL to settle on a generic plan.
-                add(outbox, f"{has_statistics} {number}", now=1)
+                add(outbox, f"{fresh_statistics} {number}", now=1)
                 assert outbox.due_in(now=1) == {"down": -1, "hook": 0}
                 attempts = outbox.claim_from({"hook": 5}, now=1) + outbox.claim(1, now=1)
                 assert [each.destination for each in attempts] == ["hook", "down"]
                 begins = outbox.begin(attempts, now=1)
                 outbox.settle([(each, Acknowledged()) for each in begins], now=1)
-        assert read() < BACKLOG / 2, has_statistics
+        assert read() < BACKLOG / 2, fresh_statistics

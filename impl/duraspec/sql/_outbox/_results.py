@@ -1,8 +1,8 @@
 """What the outbox's methods return."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from duraspec.core import Json, frozen
+from duraspec.core import Json, frozen, replace
 from duraspec.outbox import Delivery, Event, Inline, Receipt, State, receipt
 from duraspec.outbox._events import event
 
