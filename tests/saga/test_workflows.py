@@ -28,7 +28,11 @@ TOML = (ROOT / "examples" / "checkout.toml").read_text()
 JSON = json.dumps(codec(saga.Definition).encode(CHECKOUT), indent=2)
 
 
-@pytest.mark.parametrize(("name", "text"), [("checkout.toml", TOML), ("Checkout.JSON", JSON)])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.toml", TOML), ("b.toml", TOML.replace("10_000", "1e4")), ("c.JSON", JSON)],
+    ids=["toml", "float", "json"],
+)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_every_spelling_gives_the_same_definition(tmp_path, name, text, encoding):
     (tmp_path / name).write_text(text, encoding=encoding, newline="\r\n")

@@ -76,7 +76,8 @@ def _contract(document: Json, where: str) -> PayloadContract:
 
 
 def _duration(value: Json, where: str) -> timedelta:
-    if type(value) is not int or not 0 < value <= LONGEST_WAIT // timedelta(milliseconds=1):
+    is_whole = type(value) is int or (type(value) is float and value.is_integer())
+    if not is_whole or not 0 < value <= LONGEST_WAIT // timedelta(milliseconds=1):
         raise WorkflowError(
             f"{where}: should be a whole number of milliseconds, without quotes, "
             "from 1 up to 100 years"

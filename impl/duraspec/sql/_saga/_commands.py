@@ -1,7 +1,8 @@
 """The sagas' commands as messages of an outbox."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 
+from duraspec.core import replace
 from duraspec.outbox import Causation, Delivery, Inline, Message, UnknownOutcomePolicy
 from duraspec.participant import command_envelope
 from duraspec.participant._envelopes import CommandEnvelope

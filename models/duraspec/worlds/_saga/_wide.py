@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
 from duraspec import saga
-from duraspec.core import Accepted, Rejected, frozen
+from duraspec.core import Accepted, Rejected, frozen, replace
 from duraspec.saga import Action, Authority, Outcome, Policy, Saga, Status, TriggerKind
 from duraspec.worlds._data import Pick
 from duraspec.worlds._saga import _data as data

@@ -8,4 +8,4 @@ WORLD = WideWorld()
 
 
 def explorations(deep: bool) -> list[StoreWorld]:
-    return [Timers(most_claimed=2 if deep else 1), Lifecycles(starts=3 if deep else 2), Rates()]
+    return [Timers(), Lifecycles(starts=3 if deep else 2), Rates()]

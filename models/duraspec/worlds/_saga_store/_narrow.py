@@ -58,6 +58,8 @@ def _fires(step: Step[Store, store.Command, History]) -> bool:
 
 
 class Timers(_OneSaga):
+    bounds = "one saga with a timeout and a deadline; any number of claims, lapses and pauses"
+    _deadline_at = 3 * _TICK
     liveness = (
         Liveness(
             "lost_workers_lose_no_timer",
@@ -71,17 +73,9 @@ class Timers(_OneSaga):
         ),
     )
 
-    def __init__(self, most_claimed: int) -> None:
-        self._deadline_at = 3 * _TICK
-        self._limits = range(1, most_claimed + 1)
-        self.bounds = (
-            "one saga with a timeout and a deadline; any number of claims, lapses and pauses; "
-            f"timers in a claim: {most_claimed}"
-        )
-
     def _moves(self, state: Store, found: Saga, ghost: History) -> Iterator[store.Command]:
         now, leases = ghost.now, tuple(claim.lease for claim in ghost.claims)
-        for limit in self._limits:
+        for limit in (1, 2):
             yield from (base.claim(now, ghost, limit), base.claim(now + _TICK, ghost, limit))
         yield from (store.FireTimer(now, lease, POLICY) for lease in leases)
         if leases:
