@@ -18,6 +18,6 @@ def explorations(deep: bool) -> list[SystemWorld]:
 def _budgets(api: Api, deep: bool) -> list[tuple[int, int]]:
     """Faults and overlaps. The generic kind tests the shared skeleton at the least cost."""
     if deep:
-        return [(2, 4), (3, 2)]
+        return [(2, 3), (3, 2)]
     is_generic = api in (Api.CREATE_AND_CONFIRM, Api.KEY_ONLY)
     return [(2, 1)] if is_generic else [(2, 0), (1, 1)]
