@@ -80,10 +80,7 @@ def chosen_target(
 def load_factory(name: str) -> Any:
     try:
         factory = pkgutil.resolve_name(name)
-    except (
-        Exception,
-        SystemExit,
-    ) as error:  # importing runs the user's code, which may raise anything
+    except (Exception, SystemExit) as error:  # importing runs the user's code
         raise DuraspecError(f"cannot load {name}: {type(error).__name__}: {error}") from error
     if not callable(factory):
         raise DuraspecError(f"{name} should be a class or function that makes the adapter")

@@ -11,7 +11,7 @@ from duraspec.conformance._generation._tour import Rank, tour_of
 from duraspec.conformance._names import STORE, TRANSITION
 
 RANDOM_COMMANDS = {TRANSITION: 30_000, STORE: 1_200}
-_MARATHON_MOVES = {TRANSITION: 500, STORE: 250}
+_MARATHON_MOVES = 600
 _MOST_IDLE_WALKS = 50
 
 
@@ -57,7 +57,7 @@ def _checked_by_fixtures(examiner: Examiner) -> set[Moment]:
 def run_random(examiner: Examiner, seed: int, effort: float) -> None:
     ledger, level = examiner.ledger, examiner.judge.level
     enough = ledger.commands + round(RANDOM_COMMANDS[level] * effort)
-    _run_marathons(examiner, seed, round(_MARATHON_MOVES[level] * effort))
+    _run_marathons(examiner, seed, round(_MARATHON_MOVES * effort))
     walks = idle = 0
 
     def examine(walk: Walk) -> bool:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
 from duraspec.conformance._generation._moments import AnyWorld, Moment, Place
-from duraspec.core import Edge, Json
+from duraspec.core import Edge, Json, command_name
 
 _LONGEST = 240
 _MOST_IN_ONE_STATUS = 8
@@ -36,6 +36,7 @@ class _Runner:
         self._may_ask = may_ask
         self._chance = chance
         self._final = {None, *(each.name for each in world.machine.statuses if each.final)}
+        self._turning = [each for each in world.machine.edges if each.source != each.target]
         self._taken: Counter[Hashable] = Counter()
         self._settings: set[Hashable] = set()
         self._entered: set[str | None] = set()
@@ -46,9 +47,10 @@ class _Runner:
         place, turned_at = Place(self._world), 0
         while place.depth < min(_LONGEST, turned_at + _MOST_IN_ONE_STATUS):
             self.moves += 1
-            moment = self._opening(place) if place.state is None else self._next(place)
-            if moment is None:
+            if (moment := self._next(place)) is None:
                 break
+            if any(edge.source is None for edge in moment.edges):
+                moment = self._opening(moment)
             for edge in _turns(moment):
                 self._entered.add(edge.target)
                 self._left.add(edge.source)
@@ -56,11 +58,12 @@ class _Runner:
             place = moment
         return place
 
-    def _opening(self, place: Place) -> Moment | None:
-        """Budgets are set at the start, so each marathon takes numbers that none has had."""
-        options = [each for _ in range(_OPENINGS) for each in self._lasting(place)]
-        if not options:
-            return None
+    def _opening(self, first: Moment) -> Moment:
+        """Budgets are set when a record is made, so each takes numbers that none has had."""
+        others = (
+            each for _ in range(_OPENINGS) for each in self._lasting(first.parent, first.name)
+        )
+        options = [first, *(each for each in others if _turns(each))]
         chosen = max(options, key=lambda it: len({*_numbers(it.command_json)} - self._settings))
         self._settings.update(_numbers(chosen.command_json))
         return chosen
@@ -87,10 +90,14 @@ class _Runner:
             any(edge.source is None for edge in turns),
         )
 
-    def _lasting(self, place: Place) -> Iterator[Moment]:
-        """The moves that end nothing, in random order."""
+    def _lasting(self, place: Place, only: str | None = None) -> Iterator[Moment]:
+        """The moves that end nothing, in random order, but the promising commands first."""
         offered = place.offered(self._chance.getrandbits(32))
+        offered = [each for each in offered if only in (None, command_name(each))]
         self._chance.shuffle(offered)
+        status = place.edges[-1].target if isinstance(place, Moment) and place.edges else None
+        likely = {edge.command for edge in self._turning if edge.source == status}
+        offered.sort(key=lambda command: command_name(command) not in likely)
         for moment in map(place.after, offered):
             if moment.moves and not self._ends(moment) and self._may_ask(moment.requires):
                 yield moment

@@ -2,8 +2,8 @@
 
 The search goes breadth first, but only on from states that show a new trait, so it gets deep at
 little cost. Wherever it stops it tries the commands that the world offers. If something is still
-uncovered when nothing new turns up, it wanders on with other flavours of data. Nothing depends on
-a seed or on hashing.
+uncovered when nothing new turns up, it hunts for it with other flavours of data. Nothing depends
+on a seed or on hashing.
 """
 
 import heapq
@@ -16,6 +16,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from duraspec.conformance._generation._calls import Query, queries
+from duraspec.conformance._generation._hunting import Hunter
 from duraspec.conformance._generation._misspelling import misspelled_commands
 from duraspec.conformance._generation._moments import AnyWorld, Item, Moment, Place
 from duraspec.conformance._generation._traits import Memory, traits
@@ -23,7 +24,7 @@ from duraspec.conformance._targets._target import message_line
 from duraspec.core import Rejected
 
 _LEAST_COMMANDS = 8_000
-_MOST_COMMANDS = 150_000
+_MOST_COMMANDS = 100_000
 _FLAVOURS_AT_START = 12
 _CALLS = 1_500
 
@@ -103,9 +104,12 @@ class _Search:
         self._waiting: Counter[Hashable] = Counter()
         self._tried = 0
         self._memory: Memory = {}
+        self._start = Place(world)
+        self._hunter = Hunter(self._start)
+        self._hunts = dict.fromkeys(world.machine.edges, 0)
 
     def visit_states(self) -> None:
-        start = Place(self.tour.world)
+        start = self._start
         self.tour.places.append(start)
         for flavour in range(_FLAVOURS_AT_START):
             self._enqueue(start, (0, flavour > 0, 0), flavour)
@@ -116,6 +120,19 @@ class _Search:
                     self._enqueue(place, (0, 0, place.depth), next(flavours))
             _, _, place, flavour = heapq.heappop(self._queue)
             self._expand(place, flavour)
+            if self._tried >= _LEAST_COMMANDS:
+                self._hunt()
+
+    def _hunt(self) -> None:
+        """The edges take turns, and together get as much as the broad search."""
+        missing = [each for each in self._hunts if ("edges", str(each)) not in self._items.seen]
+        for edge in sorted(missing, key=self._hunts.__getitem__):
+            if self._hunter.tried > self._tried - _LEAST_COMMANDS // 2:
+                return
+            self._hunts[edge] += 1
+            if found := self._hunter.attempt(edge):
+                self.tour.moments[found] = self._rank(found, ())
+                self._consider(found, Rank.COVERAGE)
 
     def _is_done(self) -> bool:
         if self._tried < _LEAST_COMMANDS:
@@ -168,6 +185,7 @@ class _Search:
 
     def _consider(self, moment: Moment, rank: Rank) -> None:
         """Queue a state, so that each way of arriving gets its turn before any gets another."""
+        self._hunter.learn(moment)
         shown = traits((moment.state, moment.ghost), memory=self._memory)
         shown |= {
             ("milestone", each) for each in moment.world.milestones(moment.state, moment.ghost)

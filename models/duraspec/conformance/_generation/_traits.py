@@ -34,8 +34,7 @@ def _collect(value: Any, path: str, found: Traits, texts: bool, memory: Memory |
         found.add((path, value.text[:12] if texts else "data"))
     elif isinstance(value, (tuple, list, frozenset)):
         found.add((path, min(len(value), _COUNTED_UP_TO)))
-        for each in value:
-            _collect(each, path, found, texts, memory)
+        _collect_items(value, path, found, texts, memory)
     elif isinstance(value, dict):
         for name, each in value.items():
             _collect(each, f"{path}.{name}", found, texts, memory)
@@ -46,6 +45,24 @@ def _collect(value: Any, path: str, found: Traits, texts: bool, memory: Memory |
             memory[key] = value, set()
             _collect_fields(value, path, memory[key][1], texts, memory)
         found |= memory[key][1]
+
+
+def _collect_items(
+    items: Any, path: str, found: Traits, texts: bool, memory: Memory | None
+) -> None:
+    """In a state it also counts that several records are of one kind, such as two leased."""
+    seen: Traits = set()
+    for each in items:
+        own: Traits = set()
+        _collect(each, path, own, texts, memory)
+        if memory is not None and path:
+            found |= {(at, ("several", kind)) for at, kind in own & seen if _is_a_class(kind)}
+        seen |= own
+    found |= seen
+
+
+def _is_a_class(kind: Hashable) -> bool:
+    return isinstance(kind, str) and kind not in ("None", "True", "False", "text", "data")
 
 
 def _collect_fields(
