@@ -84,7 +84,8 @@ class Campaign:
         for (_, _, name), count in sprung.items():
             faults[f"{name} at a commit"] += count
         faults += Counter({"replies to a commit lost": wire.replies_lost if wire else 0})
-        sides = {"sides of a commit struck": len({each[:2] for each in sprung})}
+        struck = len({each[:2] for each in sprung})
+        sides = {f"sides of a commit struck, of {2 * len(BOUNDARIES)}": struck}
         return {"faults": faults.total(), **dict(sorted(faults.items())), **sides}
 
     def strike(self):
@@ -114,8 +115,13 @@ class Campaign:
         boundaries = [it for it in BOUNDARIES if self._plan.completions or "events" not in it]
         if self._plan.faults < 50:  # A short run has no time to wait for these.
             boundaries = [it for it in boundaries if it not in _RARE]
-        traps = list(itertools.product(boundaries, ("before", "after"), _SIGNALS))
-        self._random.shuffle(traps)
+        sides = list(itertools.product(boundaries, ("before", "after")))
+        self._random.shuffle(sides)
+        traps = [
+            (*side, _SIGNALS[(place + turn) % 2])
+            for turn in (0, 1)
+            for place, side in enumerate(sides)
+        ]
         wire, postgres = self._where.wire, self._where.postgres
         others = {f"{it} at random": lambda it=it: self.fleet.strike(it) for it in _SIGNALS}
         others |= {"cuts of all connections": wire.cut} if wire else {}

@@ -122,6 +122,7 @@ def test_secrets_reach_no_row_and_no_log(memory, receiver, caplog):
         lambda: Webhook("ftp://127.0.0.1/hush"),
         lambda: Webhook("http://user:hush@127.0.0.1/"),
         lambda: Webhook(None),
+        lambda: Webhook("http://127.0.0.999/hush"),
         lambda: Webhook("http://127.0.0.1/", secret="hush, not base64"),
         lambda: Webhook("http://127.0.0.1/", secret=""),
         lambda: Endpoint("http://127.0.0.1/", headers={"authorization": "hush\r\nx: y"}),

@@ -22,6 +22,7 @@ from duraspec.workers._transport import log
 from duraspec.workers._virtual import given_now
 
 _MOST_UNROUTED_NAMED = 100
+_DEAF_SECONDS = 0.01
 
 
 class Dispatcher(Duty):
@@ -40,6 +41,7 @@ class Dispatcher(Duty):
         self._due: dict[str, float] = {}
         """When each destination has work, in the order of their turns."""
         self._look_at = -math.inf
+        self._deaf_until = -math.inf
         self._unrouted: set[str] = set()
 
     async def run(self) -> None:
@@ -56,7 +58,7 @@ class Dispatcher(Duty):
             await self._shift.finish(keeping)
 
     def wake(self) -> None:
-        self._look_at = -math.inf
+        self._look_at = min(self._look_at, self._deaf_until)
         self._bell.ring()
 
     def abort(self) -> None:
@@ -106,6 +108,8 @@ class Dispatcher(Duty):
         self._look_at = self._shift.loop.time() + self._shift.poll_seconds(self.database)
         waits = await self._waits()
         now = self._shift.loop.time()
+        # A wake-up does not say which outbox it is for, and a busy one must not keep all looking.
+        self._deaf_until = -math.inf if waits else now + _DEAF_SECONDS
         in_turn = [*(name for name in self._due if name in waits), *waits]
         self._due = {name: now + waits[name] / 1000 for name in in_turn}
         self._lanes = {

@@ -95,16 +95,17 @@ class Roster:
         *participants: Participant,
         producer: str = "orchestrator",
         batch_size: int = 1,
+        concurrency: int | None = None,
     ) -> Self:
         """Fire the sagas' timers, and exchange messages with the participants in this process.
 
-        `batch_size` is that of `CommandReceiver`. Other participants each need a `route`.
+        `batch_size` and `concurrency` are for their commands. Other participants need a `route`.
         """
         self._require_rest()
         _options.require(sagas, Sagas, "sagas")
         for each in participants:
             commands = CommandReceiver(each, producer=producer, batch_size=batch_size)
-            self.route(sagas.outbox, each.name, commands)
+            self.route(sagas.outbox, each.name, commands, concurrency=concurrency)
             self.route(each.outbox, producer, ResultReceiver(sagas, producer=each.name))
         self._duties.append(partial(Timers, sagas))
         return self

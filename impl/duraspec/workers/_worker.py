@@ -13,7 +13,7 @@ from duraspec.core import DuraspecError
 from duraspec.workers import _options
 from duraspec.workers._metrics import Metrics
 from duraspec.workers._roster import Roster
-from duraspec.workers._shift import Pace, Shift
+from duraspec.workers._shift import Pace, Shift, StoppingError
 from duraspec.workers._supervisor import supervise, until_drained
 from duraspec.workers._transport import log
 
@@ -77,6 +77,8 @@ class Worker(Roster):
         finally:
             draining.cancel()
             (drained,) = await asyncio.gather(draining, return_exceptions=True)
+        if isinstance(drained, Exception) and not isinstance(drained, TimeoutError | StoppingError):
+            raise drained
         return drained is True
 
     def stop(self) -> None:

@@ -14,6 +14,7 @@ import httpx
 
 from duraspec.completion import TryAgain, classify_response
 from duraspec.completion._destinations import _normalised
+from duraspec.core import DuraspecError
 from duraspec.outbox import Outcome, Retryable, Unknown
 from duraspec.workers import _options
 from duraspec.workers._message import Message
@@ -114,7 +115,12 @@ class HttpTransport(Transport):
 
 def checked_url(url: str) -> str:
     """Raises an error that does not quote it."""
-    return _normalised(url)
+    normal = _normalised(url)
+    try:
+        httpx.URL(normal)
+    except httpx.InvalidURL:
+        raise DuraspecError("url should have a valid host and port") from None
+    return normal
 
 
 def outcome_of(answer: Response | NoResponse) -> Outcome:
