@@ -1,0 +1,93 @@
+"""Faulty destinations and store commands, one fault at a time."""
+
+import json
+from dataclasses import fields, is_dataclass, replace
+
+import pytest
+
+from duraspec import completion
+from duraspec.completion import Reason, store
+from duraspec.core import DuraspecError, Rejected
+
+SCOPE, TARGET = completion.Scope("a", "b"), completion.Target(completion.Kind.WORKFLOW, "w")
+ENTRY = {"scope": {"tenant_id": "a", "namespace": "b"}, "destination": "hook", "url": "http://h/"}
+HOOK = completion.http_destination(SCOPE, "hook", "http://h/")
+EXECUTION = completion.Execution(SCOPE, TARGET, "succeeded", 5)
+LIFE = (
+    store.Configure(HOOK),
+    store.Track(SCOPE, TARGET),
+    store.Subscribe(1, "s1", completion.SubscribeRequest(SCOPE, TARGET, "hook", "key")),
+    store.End(5, EXECUTION),
+    store.GetStatus(SCOPE, "s1"),
+    store.LeaseBatch(6, HOOK, ("first", "second")),
+    store.SettleBatch(7, (completion.DeliveryResult("s1", 1, "first", completion.Confirmed()),)),
+    store.Retry(8, completion.RetryRequest(SCOPE, "s1", 1)),
+    store.Retire(10**11, SCOPE, TARGET),
+)
+
+
+def spoiled(value):
+    """The value with one of its texts empty, or one of its numbers negative."""
+    if type(value) in (str, int):
+        yield "" if isinstance(value, str) else -1
+    elif isinstance(value, tuple):
+        for index, each in enumerate(value):
+            yield from ((*value[:index], bad, *value[index + 1 :]) for bad in spoiled(each))
+    elif is_dataclass(value):
+        for name in {field.name for field in fields(value)} - {"outcome", "terminal_at"}:
+            yield from (replace(value, **{name: bad}) for bad in spoiled(getattr(value, name)))
+
+
+@pytest.mark.parametrize("command", LIFE, ids=lambda command: command.type)
+def test_a_store_refuses_any_one_field_out_of_range(command):
+    held = None
+    for earlier in LIFE[: LIFE.index(command)]:
+        held = getattr(store.step(held, earlier), "state", held)
+    assert store.step(held, command) != Rejected(Reason.INVALID_COMMAND)
+    assert {store.step(held, bad) for bad in spoiled(command)} == {Rejected(Reason.INVALID_COMMAND)}
+
+
+def test_an_event_needs_both_its_scope_and_its_target():
+    answers = {completion.build_event(bad) for bad in spoiled(EXECUTION)}
+    assert answers == {Rejected(Reason.INVALID_EXECUTION)}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"scope": {"tenant_id": "a"}}, "scope should have"),
+        ({"scope": {"tenant_id": "", "namespace": "b"}}, "1 to 128 bytes"),
+        ({"destination": ""}, "1 to 128 bytes"),
+        ({"url": "http://h/" + "é" * 1_000}, "too long once encoded"),
+        ({"url": "http://é.example/"}, "xn-- form"),
+        ({"url": "http://a*b/"}, "valid host"),
+    ],
+)
+def test_a_faulty_destination_is_told_what_is_wrong(change, message):
+    with pytest.raises(DuraspecError, match=message):
+        completion.decode_destinations(json.dumps({"destinations": [ENTRY | change]}))
+
+
+def test_a_configuration_is_strict_json_with_up_to_sixteen_destinations():
+    entries = [ENTRY | {"destination": str(number)} for number in range(16)]
+    assert len(completion.decode_destinations(json.dumps({"destinations": entries}))) == 16
+    with pytest.raises(DuraspecError, match="strict JSON"):
+        completion.decode_destinations("{")
+
+
+@pytest.mark.parametrize("binding", ["queue", "{}", '{"kind":"queue","url":"http://h/"}'])
+def test_only_an_http_binding_has_a_url(binding):
+    with pytest.raises(DuraspecError, match="not bound to a URL"):
+        completion.destination_url(completion.Destination(SCOPE, "hook", binding))
+
+
+@pytest.mark.parametrize(("path", "normal"), [("/a/b/c/..", "/a/b/"), ("/a/b/../c", "/a/c")])
+def test_dot_segments_are_resolved(path, normal):
+    destination = completion.http_destination(SCOPE, "hook", f"http://h{path}")
+    assert completion.destination_url(destination) == f"http://h{normal}"
+
+
+def test_a_profiles_text_has_up_to_256_bytes():
+    assert replace(completion.LEDGENCE, attribute_prefix="a" * 256)
+    with pytest.raises(DuraspecError, match="attribute_prefix"):
+        replace(completion.LEDGENCE, attribute_prefix="a" * 257)
