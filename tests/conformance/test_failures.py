@@ -118,11 +118,8 @@ def test_a_target_may_keep_only_some_fields():
     class Forgetful(Specification):
         def step(self, machine, state, command):
             reply = super().step(machine, state, command)
-            return (
-                {**reply, "state": {**reply["state"], "payload_schema": None}}
-                if reply["ok"]
-                else reply
-            )
+            reply.get("state", {}).pop("payload_schema", None)
+            return reply
 
     def verdict(**declared):
         adapter = Forgetful()
@@ -168,3 +165,17 @@ def test_a_bad_line_of_known_failures_is_named(tmp_path):
     (tmp_path / "known").write_text("fine\ntwo names\n")
     with pytest.raises(DuraspecError, match="known:2: write one name a line"):
         check_orders(Faithful, known_failures=tmp_path / "known")
+
+
+def test_random_histories_use_awkward_data_and_go_deep():
+    asked = []
+
+    class Listening(Specification):
+        def step(self, machine, state, command):
+            asked.append((state or {}, json.dumps(command, ensure_ascii=False)))
+            return super().step(machine, state, command)
+
+    conform(PythonTarget(Listening), "outbox", phases=["random"], effort=0.3)
+    assert max(state.get("attempt", 0) for state, _ in asked) > 30
+    awkward = [text for _, text in asked if "\\u0000" in text or "\N{GRINNING FACE}" in text]
+    assert len(awkward) > len(asked) / 10

@@ -14,6 +14,7 @@ import tempfile
 from importlib.util import find_spec
 
 from duraspec.conformance import PythonTarget, Specification, conform
+from duraspec.conformance._names import PHASES
 from duraspec.core import Machine
 from duraspec.wire import MACHINE_NAMES, machine_named
 from tests.conformance.stores import DocumentStore
@@ -21,7 +22,7 @@ from tests.conformance.stores import DocumentStore
 
 def field_bugs(machine):
     module = f"tests.seeded.{machine}"
-    return importlib.import_module(module).FIELD_BUGS if find_spec(module) else {}
+    return getattr(importlib.import_module(module), "FIELD_BUGS", {}) if find_spec(module) else {}
 
 
 def faithful_targets(machine):
@@ -37,12 +38,34 @@ def check(machine, subject, seed, **options):
         return conform(target, machine, seed=seed, fail_fast=True, **options)
 
 
-def row(machine, name, reports):
-    caught = [report.failures[0] for report in reports if report.summary.exit_status == 1]
-    steps = [len(each.steps) + len(each.race.operations if each.race else ()) for each in caught]
-    commands = [each.found_after for each in caught]
-    cells = (machine, f"`{name}`", f"{len(caught)}/{len(reports)}", spread(steps), spread(commands))
-    return len(caught) == len(reports), f"| {' | '.join(cells)} |"
+def on_each_seed(machine, subject, seeds):
+    """Each seed's exit status, first failure, and commands until that.
+
+    The fixtures and the tour know no seed, so they run only once.
+    """
+    fixed = check(machine, subject, 0, phases=PHASES[:2])
+    for seed in seeds:
+        if fixed.summary.exit_status:
+            report, earlier = fixed, 0
+        else:
+            report = check(machine, subject, seed, phases=PHASES[2:])
+            earlier = fixed.summary.commands
+        failure = next(iter(report.failures), None)
+        yield report.summary.exit_status, failure, failure and earlier + failure.found_after
+
+
+def row(machine, name, runs):
+    caught = [(failure, commands) for status, failure, commands in runs if status == 1]
+    steps = [len(it.steps) + len(it.race.operations if it.race else ()) for it, _ in caught]
+    cells = (
+        machine,
+        f"`{name}`",
+        ", ".join(sorted({failure.phase for failure, _ in caught})),
+        f"{len(caught)}/{len(runs)}",
+        spread(steps),
+        spread([commands for _, commands in caught]),
+    )
+    return len(caught) == len(runs), f"| {' | '.join(cells)} |"
 
 
 def spread(numbers):
@@ -57,16 +80,19 @@ def main():
     parser.add_argument("--seeds", type=int, default=20)
     arguments = parser.parse_args()
     seeds, missed, alarms, runs = range(arguments.seeds), 0, 0, 0
-    print("| Machine | Fault | Seeds caught | Steps after shrinking | Commands until found |")
-    print("| --- | --- | --- | --- | --- |")
+    print(
+        "| Machine | Fault | Phase | Seeds caught | Steps after shrinking | Commands until found |"
+    )
+    print("| --- | --- | --- | --- | --- | --- |")
     for machine in arguments.machines:
         for name, faulty in field_bugs(machine).items():
-            always, line = row(machine, name, [check(machine, faulty, seed) for seed in seeds])
+            always, line = row(machine, name, list(on_each_seed(machine, faulty, seeds)))
             missed += not always
             print(line, flush=True)
+    for machine in arguments.machines:
         for faithful in faithful_targets(machine).values():
-            runs += len(seeds)
-            alarms += sum(check(machine, faithful, seed).summary.exit_status != 0 for seed in seeds)
+            statuses = [status for status, *_ in on_each_seed(machine, faithful, seeds)]
+            runs, alarms = runs + len(statuses), alarms + sum(map(bool, statuses))
     print(f"\n{missed} faults missed on some seed; {alarms} false alarms in {runs} faithful runs")
     return 1 if missed or alarms else 0
 

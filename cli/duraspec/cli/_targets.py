@@ -110,7 +110,7 @@ def hand_over(
     from duraspec.conformance._text import report_lines
 
     show_progress("")
-    if report.failures or not report.broken:
+    if report.failures or any(each.sequences for each in report.guarantees) or not report.broken:
         print(*report_lines(report), sep="\n", flush=True)
     if junit_file:
         write_file(junit_file, junit_xml(report))
@@ -118,6 +118,7 @@ def hand_over(
     if report.broken:
         raise DuraspecError(report.broken)
     if known_file:
-        names = (each.name for check in report.checks for each in check.failures)
+        names = [each.name for check in report.checks for each in check.failures]
+        names += (name for each in report.guarantees for name in each.broken_claims)
         write_file(known_file, known_failures_text(names))
     raise typer.Exit(report.summary.exit_status)

@@ -7,6 +7,8 @@ from duraspec.conformance._report import Check, Fault, Report
 from duraspec.conformance._run import counted
 from duraspec.conformance._text import failure_lines
 from duraspec.core import Verdict, printable
+from duraspec.guarantees import Assessment, Standing
+from duraspec.guarantees._text import story_lines
 
 
 def junit_xml(report: Report) -> str:
@@ -14,6 +16,8 @@ def junit_xml(report: Report) -> str:
     for check in report.checks:
         name = f"{check.machine}.{check.level}"
         _add_suite(root, name, list(_tests(check)))
+    for each in report.guarantees:
+        _add_suite(root, f"{each.subject}.guarantees", list(_tests_of_guarantees(each)))
     _add_suite(root, "duraspec", list(_tests_of_the_run(report)))
     _count(root)
     indent(root)
@@ -38,6 +42,15 @@ def _tests(check: Check) -> Iterator[Element]:
         else:
             yield _test(failure.name, ending, failure.rule, "\n".join(failure_lines(failure)))
     yield from (_test(name, "skipped", "unsupported") for name in check.unsupported)
+
+
+def _tests_of_guarantees(assessment: Assessment) -> Iterator[Element]:
+    for result in assessment.results:
+        ending = "system-out" if result.verdict is Standing.HOLDS else "skipped"
+        message = ": ".join(filter(None, (result.words, result.note)))
+        story = "\n".join(map(printable, story_lines(assessment, result)))
+        ending = "failure" if result.fails_the_run else ending
+        yield _test(result.name, ending, message, story if result.counterexample else "")
 
 
 def _tests_of_the_run(report: Report) -> Iterator[Element]:

@@ -2,9 +2,14 @@
 
 TRANSITION = "transition"
 STORE = "store"
-LEVELS = (TRANSITION, STORE)
+GUARANTEES = "guarantees"
+LEVELS = (TRANSITION, STORE, GUARANTEES)
 
+SUBJECTS = ("queue", "dispatcher")
+"""What is declared at the level `guarantees`, in the place of a machine."""
+
+RANDOM = "random"
 RESTART = "restart"
 CONCURRENT = "concurrent"
-PHASES = ("fixtures", "tour", "random", RESTART, CONCURRENT)
+PHASES = ("fixtures", "tour", RANDOM, RESTART, CONCURRENT)
 """The last two are also the optional features that they need."""

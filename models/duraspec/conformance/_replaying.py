@@ -15,10 +15,11 @@ from duraspec.conformance._features import case_features
 from duraspec.conformance._findings import Finding
 from duraspec.conformance._generation._moments import Place
 from duraspec.conformance._generation._routes import route_of
+from duraspec.conformance._guarantees import replay_stories
 from duraspec.conformance._judging import Judge, is_left_to_chance
 from duraspec.conformance._known import KnownFailures
 from duraspec.conformance._ledger import Ledger
-from duraspec.conformance._names import CONCURRENT, LEVELS, RESTART, STORE
+from duraspec.conformance._names import CONCURRENT, GUARANTEES, LEVELS, RESTART, STORE
 from duraspec.conformance._outcome import Outcome
 from duraspec.conformance._report import Failure, Report
 from duraspec.conformance._run import Progress, Run
@@ -26,6 +27,7 @@ from duraspec.conformance._specification import Specification
 from duraspec.conformance._targets._python import PythonTarget
 from duraspec.conformance._targets._target import Target
 from duraspec.core import DuraspecError, Machine
+from duraspec.guarantees._saved import holds_stories, read_stories
 from duraspec.verify import violation_in
 from duraspec.wire import Call, Case, Trace, WireError, case_line, read_cases
 from duraspec.worlds import load_machine, load_world
@@ -52,7 +54,12 @@ def replay(
     on_progress: Progress | None = None,
 ) -> Report:
     """`cases` are patterns of the names to run, in which `*` stands for anything."""
-    entries = _read(map(Path, files), KnownFailures(cases or ["*"]))
+    chosen, paths = KnownFailures(cases or ["*"]), [Path(each) for each in files]
+    told = list(filter(holds_stories, paths))
+    if told and target is None:
+        raise DuraspecError(f"{told[0]}: a story needs its queue: give --python, --exec or --url")
+    stories = [it for path in told for it in read_stories(path) if chosen.covers(it.guarantee)]
+    entries = _read((path for path in paths if path not in told), chosen)
     run = Run(
         target or PythonTarget(partial(Specification, *entries), arguments=()), known_failures
     )
@@ -60,6 +67,7 @@ def replay(
         for machine, own in entries.items():
             declaration = session.hello.machines.get(machine.name)
             offered = [each for each in levels if declaration and each in declaration.levels]
+            offered = [each for each in offered if each != GUARANTEES]
             if not offered:
                 run.not_checked.append(
                     f"{machine.name}: not declared; {len(own):,} cases not asked"
@@ -68,7 +76,8 @@ def replay(
                 judge = Judge(session, machine, level)
                 ledger = Ledger(judge, run.known, on_progress=on_progress)
                 _check(run, judge, ledger, own, by_itself=target is None)
-    run.left_out += [""] if cases else []
+        replay_stories(run, session, stories, levels)
+    run.left_out += [""] if cases or stories else []
     return run.report(None)
 
 

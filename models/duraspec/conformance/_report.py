@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from duraspec.core import Json, Outline, Verdict, frozen
+from duraspec.guarantees import Assessment
 from duraspec.wire import Difference, codec
 
 BROKEN_EXIT_STATUS = 2
@@ -187,6 +188,7 @@ class Report:
     broken: str | None
     """How the adapter hung, died or broke the protocol, if that ended the run."""
     summary: Summary
+    guarantees: tuple[Assessment, ...] = ()
 
     @property
     def failures(self) -> list[Failure]:

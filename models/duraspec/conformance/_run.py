@@ -1,5 +1,6 @@
 """What `conform` and `replay` share: one run's checks, gathered into a report."""
 
+import re
 import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,8 @@ from duraspec.conformance._report import BROKEN_EXIT_STATUS, Check, Counts, Repo
 from duraspec.conformance._session import Session
 from duraspec.conformance._targets._target import AdapterError, Target
 from duraspec.core import Verdict
+from duraspec.guarantees import Assessment
+from duraspec.guarantees._text import tally
 
 Progress = Callable[[str], object]
 
@@ -22,6 +25,7 @@ class Run:
         self.target = target
         self.known = KnownFailures.read(None if known_failures is None else Path(known_failures))
         self.checks: list[Check] = []
+        self.guarantees: list[Assessment] = []
         self.not_checked: list[str] = []
         self.left_out: list[str] = []
         """How the names begin of all that did not run in full. Their known failures stand."""
@@ -47,12 +51,26 @@ class Run:
     def replay_command(self, *arguments: str) -> str:
         return shlex.join(["duraspec", "replay", *arguments, *self.target.arguments])
 
+    def save(self, folder: Path | str, name: str, line: str) -> str | None:
+        """Returns the command that replays the failure, if it could be saved."""
+        path = Path(folder, re.sub(r"[^A-Za-z0-9_.]+", "-", name)[:200] + ".jsonl")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"{line}\n", encoding="utf-8")
+        except OSError as error:
+            self.not_checked.append(f"could not save {path}: {error.strerror or error}")
+            return None
+        return self.replay_command(str(path))
+
     def report(self, seed: int | None) -> Report:
+        for each in self.guarantees:
+            self._broken = self._broken or each.adapter_fault
         stale = [] if self._broken else self.known.stale(self.left_out)
         cases = Counts.total(check.cases for check in self.checks)
         verdict = self._verdict(stale)
         broke = self._broken or (cases.errors and verdict is not Verdict.VIOLATED)
         commands = sum(phase.commands for check in self.checks for phase in check.phases)
+        commands += sum(each.requests for each in self.guarantees)
         summary = Summary(
             verdict=verdict,
             exit_status=BROKEN_EXIT_STATUS if broke else verdict.exit_status,
@@ -69,11 +87,18 @@ class Run:
             not_checked=tuple(self.not_checked),
             stale_patterns=tuple(stale),
             broken=self._broken,
-            summary=replace(summary, line=_line(summary, len(stale), seed)),
+            summary=replace(summary, line=_line(summary, self._outcomes(cases), len(stale), seed)),
+            guarantees=tuple(self.guarantees),
         )
+
+    def _outcomes(self, cases: Counts) -> str:
+        if not self.guarantees:
+            return counted(cases)
+        return f"{counted(cases)}, " * bool(self.checks) + tally(self.guarantees)
 
     def _verdict(self, stale: Iterable[str]) -> Verdict:
         verdicts = {check.verdict for check in self.checks}
+        verdicts |= {each.verdict for each in self.guarantees}
         if stale or Verdict.VIOLATED in verdicts:
             return Verdict.VIOLATED
         held = verdicts == {Verdict.HELD} and not self._broken and not self.is_partial
@@ -92,9 +117,9 @@ def counted(cases: Counts) -> str:
     return ", ".join([passed, *(f"{number:,} {word}" for number, word in parts if number)])
 
 
-def _line(summary: Summary, stale: int, seed: int | None) -> str:
+def _line(summary: Summary, outcomes: str, stale: int, seed: int | None) -> str:
     word = "broken" if summary.exit_status == BROKEN_EXIT_STATUS else summary.verdict.value
-    line = f"{word}: {counted(summary.cases)}"
+    line = f"{word}: {outcomes}"
     if stale:
         line += f", {stale} known {'failure' if stale == 1 else 'failures'} not seen"
     line += f"; {summary.commands:,} commands in {summary.seconds:.1f} s"

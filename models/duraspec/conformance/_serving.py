@@ -10,7 +10,7 @@ that it supports. Any of them may be `async`.
     read(machine, key)             -> the state, or None
 
 A rejection is `{"ok": False, "reason": ...}`. `NotImplementedError` means "unsupported".
-`name`, `version` and `close()` are optional.
+`name`, `version` and `close()` are optional. For the level `guarantees`, see that package.
 """
 
 import asyncio
@@ -23,6 +23,8 @@ from typing import IO, Any
 
 from duraspec.conformance._targets._target import message_line
 from duraspec.core import DuraspecError, Json
+from duraspec.guarantees._adapters import Adapter
+from duraspec.guarantees._answering import Answerer
 from duraspec.wire import PROTOCOL_VERSION, WireError, parse_json
 from duraspec.wire._messages import REQUESTS, read_message
 from duraspec.wire._reading import MAX_LINE_CHARACTERS
@@ -34,6 +36,7 @@ class Responder:
     def __init__(self, factory: Callable[[], object]) -> None:
         self._runner = asyncio.Runner()  # one event loop for the adapter's whole life
         self._adapter = self._finished(factory())
+        self._answerer = Answerer(self._adapter, self._finished)
 
     def reply(self, request: Json) -> str:
         """One line. Whatever goes wrong becomes an `error`."""
@@ -57,10 +60,13 @@ class Responder:
             raise WireError("a request should be an object with an op")
         if op == "hello":
             return self._hello()
-        if op not in REQUESTS or not hasattr(self._adapter, op):
+        has_verbs = isinstance(self._adapter, Adapter)
+        if op not in REQUESTS or not (has_verbs or hasattr(self._adapter, op)):
             raise NotImplementedError
         message = read_message(REQUESTS[op], request)
         arguments = [value for name, value in message if name not in ("id", "op")]
+        if has_verbs:
+            return self._answerer.answer(op, arguments)
         result = self._finished(getattr(self._adapter, op)(*arguments))
         if op == "read":
             return {"state": result}

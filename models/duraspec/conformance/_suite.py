@@ -1,7 +1,6 @@
 """The suite: every machine that a target declares, at every level."""
 
 import gc
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -13,10 +12,19 @@ from duraspec.conformance._explaining import outline_of, story_of
 from duraspec.conformance._findings import Finding, length
 from duraspec.conformance._generation._moments import AnyWorld
 from duraspec.conformance._generation._tour import declared_items, tour_of
+from duraspec.conformance._guarantees import assess
 from duraspec.conformance._hazard_phases import run_races, run_restarts
 from duraspec.conformance._judging import Judge
 from duraspec.conformance._ledger import Ledger, StoppedEarly
-from duraspec.conformance._names import CONCURRENT, LEVELS, PHASES, RESTART, STORE
+from duraspec.conformance._names import (
+    CONCURRENT,
+    GUARANTEES,
+    LEVELS,
+    PHASES,
+    RESTART,
+    STORE,
+    SUBJECTS,
+)
 from duraspec.conformance._phases import run_fixtures, run_random, run_tour
 from duraspec.conformance._report import Coverage, Failure, Reach, Report
 from duraspec.conformance._run import Progress, Run
@@ -48,20 +56,34 @@ def conform(
     """
     _require_among("level", levels, LEVELS)
     _require_among("phase", phases, PHASES)
-    subjects = [_subject(each) for each in dict.fromkeys(machines)]
+    subjects = [_subject(each) for each in dict.fromkeys(machines) if each not in SUBJECTS]
     run = Run(target, known_failures)
     suite = _Suite(run, phases, seed, effort, fail_fast, save, on_progress)
     with run.surviving_the_adapter(), _seldom_collecting(), run.open() as session:
         declared = session.hello.machines
         run.left_out += (f"{name}/{level}/" for name in declared for level in LEVELS)
-        if not subjects:
+        if not machines:
             subjects = [_subject(name) for name in declared if name in MACHINE_NAMES]
-            unknown = (name for name in declared if name not in MACHINE_NAMES)
+            unknown = (name for name in declared if name not in (*MACHINE_NAMES, *SUBJECTS))
             run.not_checked += (
                 f"{name}: not one of ours; name its module or file" for name in unknown
             )
         for subject in subjects:
             suite.check_machine(session, subject, levels)
+        for name in SUBJECTS:
+            if name in (machines or declared):
+                assess(
+                    run,
+                    session,
+                    name,
+                    levels=levels,
+                    phases=phases,
+                    seed=seed,
+                    effort=effort,
+                    fail_fast=fail_fast,
+                    save=save,
+                    on_progress=on_progress,
+                )
     return run.report(seed)
 
 
@@ -109,6 +131,7 @@ class _Suite:
         name = subject.world.machine.name
         declaration = session.hello.machines.get(name)
         offered = [each for each in levels if declaration and each in declaration.levels]
+        offered = [each for each in offered if each != GUARANTEES]
         if not offered:
             self.run.not_checked.append(f"{name}: not declared at level {' or '.join(levels)}")
             self.run.is_partial |= declaration is None
@@ -181,14 +204,7 @@ class _Suite:
         failure = replace(story_of(finding), vector=case_line(case.model_copy(update=changes)))
         if self.save is None:
             return failure
-        path = Path(self.save, re.sub(r"[^A-Za-z0-9_.]+", "-", finding.name)[:200] + ".jsonl")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(f"{failure.vector}\n", encoding="utf-8")
-        except OSError as error:
-            self.run.not_checked.append(f"could not save {path}: {error.strerror or error}")
-            return failure
-        return replace(failure, replay=self.run.replay_command(str(path)))
+        return replace(failure, replay=self.run.save(self.save, finding.name, failure.vector or ""))
 
 
 def _worth_telling(findings: Iterable[Finding]) -> list[Finding]:

@@ -7,6 +7,7 @@ from duraspec.conformance._report import Check, Failure, Race, Reach, Report, Sh
 from duraspec.conformance._run import counted
 from duraspec.conformance._targets._target import excerpt
 from duraspec.core import Json, printable
+from duraspec.guarantees._text import assessment_lines
 from duraspec.wire import Difference
 
 _MOST_LISTED = 8
@@ -31,6 +32,8 @@ def _report(report: Report) -> Iterator[str]:
         yield from map(printable, _check(check))
     for check in report.checks:
         yield from _failures(check)
+    for assessment in report.guarantees:
+        yield from map(printable, assessment_lines(assessment))
     yield from (printable(f"not checked: {each}") for each in report.not_checked)
     for pattern in report.stale_patterns:
         yield f"listed as a known failure, but nothing failed under that name: {pattern}"

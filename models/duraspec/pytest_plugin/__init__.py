@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from duraspec.conformance._names import PHASES
+from duraspec.conformance._names import PHASES, SUBJECTS
 
 if TYPE_CHECKING:
     from duraspec.conformance import Report, Target
@@ -45,7 +45,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     parts = [
         pytest.param((machine, phases, known), id=f"{machine}-{name}")
         for machine in marker.args
-        for name, phases in groups.items()
+        for name, phases in ({"guarantees": PHASES} if machine in SUBJECTS else groups).items()
     ]
     metafunc.parametrize("conformance", parts, indirect=True)
 

@@ -50,10 +50,10 @@ def conform(
 ) -> None:
     """Check an implementation against the specification. Default: the SQL reference on SQLite."""
     from duraspec import conformance
-    from duraspec.conformance._names import LEVELS, PHASES
+    from duraspec.conformance._names import LEVELS, PHASES, SUBJECTS
     from duraspec.worlds import load_machine
 
-    named = [load_machine(each) for each in machines or ()]
+    named = [load_machine(each) for each in machines or () if each not in SUBJECTS]
     with options.chosen_target(db, command, url, factory, timeout, named) as target:
         report = conformance.conform(
             target,

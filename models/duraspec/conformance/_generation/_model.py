@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import count, islice
 
 import hypothesis
 from hypothesis import strategies
@@ -22,6 +22,7 @@ from duraspec.conformance._generation._moments import Moment, Place
 from duraspec.conformance._generation._routes import Leg, route_to
 
 KEYS = ("a", "A", "b")
+_KEY_WEIGHTS = (4, 2, 1)
 _MOVES = 40
 _MOST_ASIDES = 40
 _NUMBERS = strategies.integers(0, 2**32 - 1)
@@ -100,7 +101,7 @@ def take_walks(
     places: Sequence[Place], habits: Habits, seed: int, examine: Callable[[Walk], bool]
 ) -> None:
     """Hand each example to `examine`, until that returns False."""
-    walker = Walker(places, habits)
+    walker, examples = Walker(places, habits), count()
 
     class Model(RuleBasedStateMachine):
         def __init__(self) -> None:
@@ -109,14 +110,16 @@ def take_walks(
             self.places: dict[str, Place] = {}
             self.chance = random.Random(seed)
 
+        # Hypothesis makes its first fifty examples mostly of zeros, and a run has few more than
+        # that. So its draws are salted with the number of the example.
         @initialize(salt=_NUMBERS)
         def begin(self, salt: int) -> None:
-            self.chance = random.Random(f"{seed} {salt}")
+            self.chance = random.Random(f"{seed} {next(examples)} {salt}")
 
-        @rule(key=strategies.sampled_from(habits.keys), flavour=_NUMBERS)
-        def move(self, key: str, flavour: int) -> None:
-            # Hypothesis repeats its draws on purpose, and the same flavour would repeat the data.
-            flavour = flavour and flavour ^ self.chance.getrandbits(32)
+        @rule(draw=_NUMBERS)
+        def move(self, draw: int) -> None:
+            key = self.chance.choices(habits.keys, _KEY_WEIGHTS[: len(habits.keys)])[0]
+            flavour = 0 if self.chance.random() < 0.1 else draw ^ self.chance.getrandbits(32)
             place = self.places.get(key) or self._arrive(key)
             moments = walker.tried(place, flavour, self.chance)
             chosen = walker.choose(moments, self.chance)
