@@ -21,8 +21,17 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generated: $(VENV)/.run ## Write again what is committed but derived from the machines
+generated: $(VENV)/.test ## Write again what is committed but derived from the machines
 	$(BIN)/duraspec fixtures --out fixtures
+	$(BIN)/python -m tests.support.diagrams
+	$(BIN)/python -m tests.support.surface
+
+deep: $(VENV)/.test ## Larger bounds and every proof; every seeded fault on 20 seeds
+	$(BIN)/duraspec verify --deep
+	$(BIN)/python -m tests.seeded
+
+mutants: $(VENV)/.test ## Mutation testing of spec/
+	$(BIN)/python -m tests.mutants
 
 crash: $(VENV)/.test ## Kill, freeze and cut off real workers on all three databases
 	$(BIN)/python -m tests.crash
