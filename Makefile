@@ -28,7 +28,7 @@ generated: $(VENV)/.test ## Write again what is committed but derived from the m
 
 deep: $(VENV)/.test ## Larger bounds and every proof; every seeded fault on 20 seeds
 	$(BIN)/duraspec verify --deep
-	$(BIN)/python -m tests.seeded
+	$(BIN)/python -m tests.seeded.table
 
 mutants: $(VENV)/.test ## Mutation testing of spec/
 	$(BIN)/python -m tests.mutants
