@@ -147,6 +147,7 @@ def test_a_machine_that_breaks_its_own_property_fails():
         (ShipsTwice, "", 1, ()),
         (ShipsTwice, f"{SHIPS_TWICE}\norders/transition/typo", 1, ("orders/transition/typo",)),
         (Faithful, SHIPS_TWICE, 1, (SHIPS_TWICE,)),
+        (Faithful, "*/verdict", 1, ("*/verdict",)),
     ],
 )
 def test_known_failures_must_fail_and_no_others(tmp_path, adapter, text, status, stale):

@@ -63,7 +63,7 @@ def the_reference_passes(machine, kind):
     assert report.summary.exit_status == 0, "\n".join([report.broken or "", *report_lines(report)])
     (only,) = report.checks
     assert [each.name for each in only.phases if each.cases.passed] == phases
-    assert only.cases.unsupported == 0
+    assert only.cases.unsupported == only.phases[-1].unknown_outcomes == 0
     assert only.reached("edges")[0] == only.reached("edges")[1]
 
 

@@ -75,6 +75,7 @@ class Examiner:
     def note(self, question: Question, outcome: Outcome) -> None:
         asked = _asked(question, outcome)
         self.ledger.count(None, commands=len(asked))
+        self.ledger.unknown_outcomes += outcome.unknown_outcomes
         at_fault = [] if outcome.passed or outcome.race else asked[-1:]
         for each in asked[: len(asked) - len(at_fault)] if not outcome.race else ():
             self.covered.update(each.covers)

@@ -207,6 +207,7 @@ class Judge:
             if step.process is not None
         ]
         operations, outcome.obstacle = run_at_once(self.session, requests, self._apply_seconds)
+        outcome.unknown_outcomes = sum(each.reply is None for each in operations)
         state = yield from self._read(key, outcome)
         if not outcome.obstacle:
             before = [each.command for each in trace.steps if each.key == key][: -len(requests)]

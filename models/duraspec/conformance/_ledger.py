@@ -36,6 +36,7 @@ class Ledger:
         self._unsupported: dict[str, None] = {}
         self.findings: dict[str, Finding] = {}
         self.commands = 0
+        self.unknown_outcomes = 0
 
     @property
     def has_failed(self) -> bool:
@@ -43,16 +44,15 @@ class Ledger:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        self._phase, self._cases = name, Counter()
+        self._phase, self._cases, self.unknown_outcomes = name, Counter(), 0
         began, commands = time.monotonic(), self.commands
         try:
             self.pause()
             yield
         finally:
             seconds = round(time.monotonic() - began, 3)
-            self._phases.append(
-                Phase(name, Counts(**self._cases), self.commands - commands, seconds)
-            )
+            cases, asked = Counts(**self._cases), self.commands - commands
+            self._phases.append(Phase(name, cases, asked, seconds, None, self.unknown_outcomes))
 
     def skip(self, phase: str, why: str) -> None:
         self._phases.append(Phase(phase, not_run=why))

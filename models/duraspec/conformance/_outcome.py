@@ -20,6 +20,7 @@ class Outcome:
     """A key whose state changed although no command was for it."""
     race: Race | None = None
     """The commands that ran at once after `replies`, if no order explains them."""
+    unknown_outcomes: int = 0
     obstacle: Json = None
     """A reply that was no answer, to a request other than the case's own."""
 

@@ -28,7 +28,6 @@ from duraspec.conformance._targets._python import PythonTarget
 from duraspec.conformance._targets._target import Target
 from duraspec.core import DuraspecError, Machine
 from duraspec.guarantees._saved import holds_stories, read_stories
-from duraspec.verify import violation_in
 from duraspec.wire import Call, Case, Trace, WireError, case_line, read_cases
 from duraspec.worlds import load_machine, load_world
 
@@ -164,6 +163,8 @@ def _note(ledger: Ledger, entry: _Entry, outcome: Outcome, by_itself: bool) -> N
     case = entry.case
     ledger.count(None, commands=len(outcome.replies))
     if by_itself and isinstance(case, Trace) and case.violates:
+        from duraspec.verify import violation_in  # slow to load, and seldom needed
+
         # It expects what the faulty machine did, so only the property can say if that is mended.
         if violation := violation_in(case):
             ledger.fail(case.name, None, Outcome(case, outcome.replies), broken=violation)

@@ -38,6 +38,8 @@ class Phase:
     seconds: float = 0.0
     not_run: str | None = None
     """Why, if it was not."""
+    unknown_outcomes: int = 0
+    """Commands in races that ended in an error, and so may or may not have happened."""
 
 
 class Reach(StrEnum):

@@ -3,7 +3,7 @@
 import re
 import shlex
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import version
@@ -15,7 +15,6 @@ from duraspec.conformance._session import Session
 from duraspec.conformance._targets._target import AdapterError, Target
 from duraspec.core import Verdict
 from duraspec.guarantees import Assessment
-from duraspec.guarantees._text import tally
 
 Progress = Callable[[str], object]
 
@@ -63,46 +62,56 @@ class Run:
         return self.replay_command(str(path))
 
     def report(self, seed: int | None) -> Report:
-        for each in self.guarantees:
-            self._broken = self._broken or each.adapter_fault
-        stale = [] if self._broken else self.known.stale(self.left_out)
-        cases = Counts.total(check.cases for check in self.checks)
-        verdict = self._verdict(stale)
-        broke = self._broken or (cases.errors and verdict is not Verdict.VIOLATED)
-        commands = sum(phase.commands for check in self.checks for phase in check.phases)
-        commands += sum(each.requests for each in self.guarantees)
-        summary = Summary(
-            verdict=verdict,
-            exit_status=BROKEN_EXIT_STATUS if broke else verdict.exit_status,
-            cases=cases,
-            commands=commands,
-            seconds=round(time.monotonic() - self._began, 3),
-            line="",
-        )
-        return Report(
+        stale = () if self._broken else tuple(self.known.stale(self.left_out))
+        report = Report(
             generator=f"duraspec {version('duraspec')}",
             implementation=self._implementation,
             seed=seed,
             checks=tuple(self.checks),
             not_checked=tuple(self.not_checked),
-            stale_patterns=tuple(stale),
+            stale_patterns=stale,
             broken=self._broken,
-            summary=replace(summary, line=_line(summary, self._outcomes(cases), len(stale), seed)),
-            guarantees=tuple(self.guarantees),
+            summary=Summary(Verdict.INCONCLUSIVE, 0, Counts(), 0, 0.0, ""),
         )
+        return _summed_up(report, time.monotonic() - self._began, self.is_partial)
 
-    def _outcomes(self, cases: Counts) -> str:
-        if not self.guarantees:
-            return counted(cases)
-        return f"{counted(cases)}, " * bool(self.checks) + tally(self.guarantees)
 
-    def _verdict(self, stale: Iterable[str]) -> Verdict:
-        verdicts = {check.verdict for check in self.checks}
-        verdicts |= {each.verdict for each in self.guarantees}
-        if stale or Verdict.VIOLATED in verdicts:
-            return Verdict.VIOLATED
-        held = verdicts == {Verdict.HELD} and not self._broken and not self.is_partial
-        return Verdict.HELD if held else Verdict.INCONCLUSIVE
+def merged(reports: Sequence[Report], seconds: float) -> Report:
+    """Runs of one implementation and seed, on different machines, as one."""
+    first = reports[0]
+    stale = (
+        it for it in first.stale_patterns if all(it in each.stale_patterns for each in reports)
+    )
+    report = replace(
+        first,
+        checks=tuple(check for each in reports for check in each.checks),
+        not_checked=tuple(note for each in reports for note in each.not_checked),
+        stale_patterns=tuple(stale),
+        broken=next((each.broken for each in reports if each.broken), None),
+    )
+    return _summed_up(report, seconds, is_partial=False)
+
+
+def _summed_up(report: Report, seconds: float, is_partial: bool) -> Report:
+    verdicts = {check.verdict for check in report.checks}
+    if report.stale_patterns or Verdict.VIOLATED in verdicts:
+        verdict = Verdict.VIOLATED
+    elif verdicts == {Verdict.HELD} and not report.broken and not is_partial:
+        verdict = Verdict.HELD
+    else:
+        verdict = Verdict.INCONCLUSIVE
+    cases = Counts.total(check.cases for check in report.checks)
+    broke = report.broken or (cases.errors and verdict is not Verdict.VIOLATED)
+    summary = Summary(
+        verdict=verdict,
+        exit_status=BROKEN_EXIT_STATUS if broke else verdict.exit_status,
+        cases=cases,
+        commands=sum(phase.commands for check in report.checks for phase in check.phases),
+        seconds=round(seconds, 3),
+        line="",
+    )
+    line = _line(summary, len(report.stale_patterns), report.seed)
+    return replace(report, summary=replace(summary, line=line))
 
 
 def counted(cases: Counts) -> str:

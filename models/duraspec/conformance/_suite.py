@@ -61,7 +61,7 @@ def conform(
     suite = _Suite(run, phases, seed, effort, fail_fast, save, on_progress)
     with run.surviving_the_adapter(), _seldom_collecting(), run.open() as session:
         declared = session.hello.machines
-        run.left_out += (f"{name}/{level}/" for name in declared for level in LEVELS)
+        run.left_out += (f"{name}/{level}/" for name in declared for level in declared[name].levels)
         if not machines:
             subjects = [_subject(name) for name in declared if name in MACHINE_NAMES]
             unknown = (name for name in declared if name not in (*MACHINE_NAMES, *SUBJECTS))

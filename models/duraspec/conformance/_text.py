@@ -50,6 +50,8 @@ def _check(check: Check) -> Iterator[str]:
         skipped = [f"{each.name} ({each.not_run})" for each in check.phases if each.not_run]
         not_run = f"; not run: {', '.join(skipped)}" if skipped else ""
         yield f"  commands: {', '.join(ran)}{not_run}"
+    if unknown := sum(each.unknown_outcomes for each in check.phases):
+        yield f"  in races, {unknown:,} commands ended in an error and may or may not have happened"
     if check.note:
         yield f"  note: {check.note}"
     if check.unsupported:

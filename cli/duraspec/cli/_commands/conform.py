@@ -1,7 +1,7 @@
 """`duraspec conform`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -50,21 +50,27 @@ def conform(
 ) -> None:
     """Check an implementation against the specification. Default: the SQL reference on SQLite."""
     from duraspec import conformance
-    from duraspec.conformance._names import LEVELS, PHASES, SUBJECTS
+    from duraspec.conformance._names import LEVELS, PHASES
     from duraspec.worlds import load_machine
 
-    named = [load_machine(each) for each in machines or () if each not in SUBJECTS]
-    with options.chosen_target(db, command, url, factory, timeout, named) as target:
-        report = conformance.conform(
-            target,
-            *machines or (),
-            levels=levels or LEVELS,
-            phases=phases or PHASES,
-            seed=seed,
-            effort=effort,
-            known_failures=known_failures,
-            fail_fast=fail_fast,
-            save=save,
-            on_progress=options.show_progress,
-        )
+    settings: dict[str, Any] = {
+        "levels": levels or LEVELS,
+        "phases": phases or PHASES,
+        "seed": seed,
+        "effort": effort,
+        "known_failures": known_failures,
+        "fail_fast": fail_fast,
+        "save": save,
+        "on_progress": options.show_progress,
+    }
+    choices = db, command, url, factory
+    if machines or fail_fast or any(each is not None for each in choices):
+        named = [load_machine(each) for each in machines or ()]
+        with options.chosen_target(*choices, timeout, named) as target:
+            report = conformance.conform(target, *machines or (), **settings)
+    else:
+        from duraspec.conformance._reference import STORED
+        from duraspec.conformance._reference._parallel import conform_side_by_side
+
+        report = conform_side_by_side(STORED, timeout, **settings)
     options.hand_over(report, json_file, junit_file, html, write_known_failures)

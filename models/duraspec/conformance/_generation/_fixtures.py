@@ -12,8 +12,8 @@ from duraspec.conformance._generation._tour import Rank, Tour, tour_of
 from duraspec.conformance._targets._target import message_line
 from duraspec.wire import Case
 
-_TRACE_BYTES = 330_000
-_CALL_BYTES = 130_000
+_TRACE_BYTES = 200_000
+_CALL_BYTES = 80_000
 
 
 @dataclass(frozen=True)

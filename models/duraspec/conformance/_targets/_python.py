@@ -47,7 +47,11 @@ class PythonTarget(Target):
 
     def connect(self) -> Connection:
         try:
-            return _DirectConnection(Responder(self._factory), self._timeout)
+            with _alarm() as arm:
+                arm(self._timeout)
+                return _DirectConnection(Responder(self._factory), self._timeout)
+        except _Overdue:
+            raise AdapterError(f"the adapter did not start within {self._timeout:g} s") from None
         except DuraspecError:
             raise
         except (Exception, SystemExit) as error:
