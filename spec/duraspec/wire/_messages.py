@@ -68,6 +68,78 @@ class ReadRequest(Numbered):
     key: str
 
 
+class EnqueueRequest(Numbered):
+    """Add a job. This and the following requests belong to the level `guarantees`."""
+
+    op: Literal["enqueue"]
+    payload: str
+
+
+class KeyedEnqueueRequest(Numbered):
+    """Add a job under an idempotency key, or a message under an ordering key."""
+
+    op: Literal["enqueue_once", "enqueue_in_order"]
+    payload: str
+    key: str
+
+
+class TransactionRequest(Numbered):
+    """Add a job within a transaction of the caller's, and commit or roll back."""
+
+    op: Literal["enqueue_in_transaction"]
+    payload: str
+    commit: bool
+
+
+class ClaimRequest(Numbered):
+    """Ask for one job, as a new worker."""
+
+    op: Literal["claim"]
+
+
+class ClaimTogetherRequest(Numbered):
+    """Have so many new workers each ask for one job, all at once."""
+
+    op: Literal["claim_together"]
+    workers: Annotated[int, Field(ge=1, le=64)]
+
+
+class TimeRequest(Numbered):
+    """Let every lease and every wait before a retry run out; or two thirds of a lease pass."""
+
+    op: Literal["lapse", "linger"]
+
+
+class SettleRequest(Numbered):
+    """Report as the worker of a claim would, whether or not it still holds the job."""
+
+    op: Literal["settle"]
+    claim: Any
+    outcome: Literal["success", "retry", "fail"]
+    error_text: str
+
+
+class HeartbeatRequest(Numbered):
+    """Renew the lease as the worker of a claim would."""
+
+    op: Literal["heartbeat"]
+    claim: Any
+
+
+class JobRequest(Numbered):
+    """Tell a job's state, or cancel it."""
+
+    op: Literal["observe", "cancel"]
+    job: str | int
+
+
+class RestartRequest(Numbered):
+    """Kill the dispatcher if it runs, and start one that sends to the URL."""
+
+    op: Literal["restart"]
+    url: str
+
+
 class Declaration(Message):
     """What an implementation offers for one machine."""
 
@@ -79,6 +151,14 @@ class Declaration(Message):
     """Members that the implementation does not keep. They are not compared, at any depth."""
     note: str = ""
     """Shown beside the verdict."""
+    claims: list[str] = []
+    """From here on, for the level `guarantees`: those that the system promises."""
+    max_attempts: Annotated[int, Field(ge=1, le=100)] | None = None
+    """How often a job is tried in all, the first time included."""
+    patience: Annotated[float, Field(ge=0, le=3_600)] | None = None
+    """The seconds for which the system may stay silent though it has work to hand out."""
+    id_field: str = "webhook-id"
+    """The header, or the member of a JSON body, that holds a pushed message's id."""
 
 
 class HelloReply(Numbered):
@@ -113,6 +193,45 @@ class ReadReply(Numbered):
     """Null if nothing exists under the key."""
 
 
+class DoneReply(Numbered):
+    """It was tried. What came of it is judged by observing."""
+
+
+class EnqueueReply(Numbered):
+    """The answer to each kind of `enqueue`."""
+
+    job: str | int | None = None
+    """Its id. A duplicate may have none, and a dispatcher need give none."""
+
+
+class Claimed(Message):
+    """What one worker got."""
+
+    job: str | int | None = None
+    """Null if there was nothing to claim."""
+    payload: str | None = None
+    claim: Any = None
+    """Anything. It comes back with `settle` and `heartbeat`. By default the job's id."""
+
+
+class ClaimReply(Claimed, Numbered):
+    """The answer to `claim`."""
+
+
+class ClaimTogetherReply(Numbered):
+    """The answer to `claim_together`."""
+
+    claims: list[Claimed]
+
+
+class ObserveReply(Numbered):
+    """The answer to `observe`."""
+
+    state: Literal["waiting", "held", "done", "dead", "gone"]
+    error_text: str | None = None
+    """What the system has kept of a dead job's last error."""
+
+
 class UnsupportedReply(Numbered):
     """The implementation lacks what was asked. Counted, and never a pass."""
 
@@ -125,6 +244,21 @@ class ErrorReply(Numbered):
     error: Annotated[str, Field(min_length=1)]
 
 
+_GUARANTEES: dict[str, tuple[type[Numbered], type[Numbered]]] = {
+    "enqueue": (EnqueueRequest, EnqueueReply),
+    "enqueue_once": (KeyedEnqueueRequest, EnqueueReply),
+    "enqueue_in_order": (KeyedEnqueueRequest, EnqueueReply),
+    "enqueue_in_transaction": (TransactionRequest, EnqueueReply),
+    "claim": (ClaimRequest, ClaimReply),
+    "claim_together": (ClaimTogetherRequest, ClaimTogetherReply),
+    "lapse": (TimeRequest, DoneReply),
+    "linger": (TimeRequest, DoneReply),
+    "settle": (SettleRequest, DoneReply),
+    "heartbeat": (HeartbeatRequest, DoneReply),
+    "observe": (JobRequest, ObserveReply),
+    "cancel": (JobRequest, DoneReply),
+    "restart": (RestartRequest, DoneReply),
+}
 REQUESTS: dict[str, type[Numbered]] = {
     "hello": HelloRequest,
     "step": StepRequest,
@@ -132,6 +266,7 @@ REQUESTS: dict[str, type[Numbered]] = {
     "reset": ResetRequest,
     "apply": ApplyRequest,
     "read": ReadRequest,
+    **{op: request for op, (request, _) in _GUARANTEES.items()},
 }
 REPLIES: dict[str, type[Numbered]] = {
     "hello": HelloReply,
@@ -140,6 +275,7 @@ REPLIES: dict[str, type[Numbered]] = {
     "reset": ResetReply,
     "apply": VerdictReply,
     "read": ReadReply,
+    **{op: reply for op, (_, reply) in _GUARANTEES.items()},
 }
 """By the request's `op`. Any request may also get an `UnsupportedReply` or an `ErrorReply`."""
 

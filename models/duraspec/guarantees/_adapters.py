@@ -1,0 +1,97 @@
+"""What an adapter in Python subclasses. Any method may be `async`."""
+
+from collections.abc import Collection
+from typing import Any
+
+from duraspec.core import Json
+from duraspec.guarantees._catalog import DISPATCHER, QUEUE
+
+
+class Adapter:
+    claims: Collection[str] = ()
+    """The guarantees that the system promises. Only these can fail a run."""
+    max_attempts: int | None = None
+    """How often a job is tried in all, the first time included. Three to five is best."""
+    patience: float | None = None
+    """The seconds for which the system may stay silent though it has work to hand out."""
+    note: str = ""
+
+    def reset(self) -> Any:
+        """Forget every job."""
+        raise NotImplementedError
+
+    def enqueue(self, payload: str) -> Any:
+        """A queue returns the job's id: a string or an integer that stays through its retries."""
+        raise NotImplementedError
+
+    def _declaration(self) -> Json:
+        return {
+            "levels": ["guarantees"],
+            "claims": self.claims.split() if isinstance(self.claims, str) else list(self.claims),
+            "max_attempts": self.max_attempts,
+            "patience": self.patience,
+            "note": self.note,
+        }
+
+
+class Queue(Adapter):
+    """A system whose workers claim jobs. The methods from `heartbeat` on are optional."""
+
+    concurrent: bool = False
+    """Whether `claim` may be called several times at once, in threads or tasks."""
+
+    @property
+    def machines(self) -> Json:
+        return {QUEUE: self._declaration()}
+
+    def claim(self) -> Any:
+        """As a new worker: `None`, or the job's id, its payload, and any object as the claim."""
+        raise NotImplementedError
+
+    def lapse(self) -> Any:
+        """Let every lease and every wait before a retry run out, and the system notice."""
+        raise NotImplementedError
+
+    def settle(self, claim: Any, outcome: str, error: str) -> Any:
+        """Report `success`, `retry` or `fail` as that claim's worker would, stale or not."""
+        raise NotImplementedError
+
+    def observe(self, job: Any) -> Any:
+        """`waiting`, `held`, `done`, `dead` or `gone`; or a pair of that and the error's text."""
+        raise NotImplementedError
+
+    def heartbeat(self, claim: Any) -> Any:
+        raise NotImplementedError
+
+    def linger(self) -> Any:
+        """As `lapse`, for only two thirds of a lease. Heartbeats cannot be checked without it."""
+        raise NotImplementedError
+
+    def cancel(self, job: Any) -> Any:
+        raise NotImplementedError
+
+    def enqueue_once(self, payload: str, key: str) -> Any:
+        """Returns the job's id. For a duplicate, that of the first job, or `None`."""
+        raise NotImplementedError
+
+    def enqueue_in_transaction(self, payload: str, commit: bool) -> Any:
+        """Enqueue within a transaction of the caller's, commit or roll back, and return the id."""
+        raise NotImplementedError
+
+
+class Dispatcher(Adapter):
+    """A system that POSTs its messages. `enqueue_in_order` is optional."""
+
+    id_field: str = "webhook-id"
+    """The header, or the member of a JSON body, by which a receiver would deduplicate."""
+
+    @property
+    def machines(self) -> Json:
+        return {DISPATCHER: {**self._declaration(), "id_field": self.id_field}}
+
+    def restart(self, url: str) -> Any:
+        """Kill the dispatcher if it runs, and start one that sends to the URL."""
+        raise NotImplementedError
+
+    def enqueue_in_order(self, payload: str, key: str) -> Any:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Dispatchers, which push messages to a receiver."""

@@ -1,0 +1,1 @@
+"""Queues, whose workers claim jobs."""
