@@ -15,6 +15,7 @@ from duraspec.conformance._session import Session
 from duraspec.conformance._targets._target import AdapterError, Target
 from duraspec.core import Verdict
 from duraspec.guarantees import Assessment
+from duraspec.guarantees._text import tally
 
 Progress = Callable[[str], object]
 
@@ -62,6 +63,8 @@ class Run:
         return self.replay_command(str(path))
 
     def report(self, seed: int | None) -> Report:
+        for each in self.guarantees:
+            self._broken = self._broken or each.adapter_fault
         stale = () if self._broken else tuple(self.known.stale(self.left_out))
         report = Report(
             generator=f"duraspec {version('duraspec')}",
@@ -72,6 +75,7 @@ class Run:
             stale_patterns=stale,
             broken=self._broken,
             summary=Summary(Verdict.INCONCLUSIVE, 0, Counts(), 0, 0.0, ""),
+            guarantees=tuple(self.guarantees),
         )
         return _summed_up(report, time.monotonic() - self._began, self.is_partial)
 
@@ -79,14 +83,12 @@ class Run:
 def merged(reports: Sequence[Report], seconds: float) -> Report:
     """Runs of one implementation and seed, on different machines, as one."""
     first = reports[0]
-    stale = (
-        it for it in first.stale_patterns if all(it in each.stale_patterns for each in reports)
-    )
+    everywhere = set(first.stale_patterns).intersection(*(each.stale_patterns for each in reports))
     report = replace(
         first,
         checks=tuple(check for each in reports for check in each.checks),
         not_checked=tuple(note for each in reports for note in each.not_checked),
-        stale_patterns=tuple(stale),
+        stale_patterns=tuple(each for each in first.stale_patterns if each in everywhere),
         broken=next((each.broken for each in reports if each.broken), None),
     )
     return _summed_up(report, seconds, is_partial=False)
@@ -94,6 +96,7 @@ def merged(reports: Sequence[Report], seconds: float) -> Report:
 
 def _summed_up(report: Report, seconds: float, is_partial: bool) -> Report:
     verdicts = {check.verdict for check in report.checks}
+    verdicts |= {each.verdict for each in report.guarantees}
     if report.stale_patterns or Verdict.VIOLATED in verdicts:
         verdict = Verdict.VIOLATED
     elif verdicts == {Verdict.HELD} and not report.broken and not is_partial:
@@ -102,16 +105,23 @@ def _summed_up(report: Report, seconds: float, is_partial: bool) -> Report:
         verdict = Verdict.INCONCLUSIVE
     cases = Counts.total(check.cases for check in report.checks)
     broke = report.broken or (cases.errors and verdict is not Verdict.VIOLATED)
+    commands = sum(phase.commands for check in report.checks for phase in check.phases)
     summary = Summary(
         verdict=verdict,
         exit_status=BROKEN_EXIT_STATUS if broke else verdict.exit_status,
         cases=cases,
-        commands=sum(phase.commands for check in report.checks for phase in check.phases),
+        commands=commands + sum(each.requests for each in report.guarantees),
         seconds=round(seconds, 3),
         line="",
     )
-    line = _line(summary, len(report.stale_patterns), report.seed)
+    line = _line(summary, _outcomes(report, cases), len(report.stale_patterns), report.seed)
     return replace(report, summary=replace(summary, line=line))
+
+
+def _outcomes(report: Report, cases: Counts) -> str:
+    if not report.guarantees:
+        return counted(cases)
+    return f"{counted(cases)}, " * bool(report.checks) + tally(report.guarantees)
 
 
 def counted(cases: Counts) -> str:
