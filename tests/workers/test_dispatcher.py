@@ -1,6 +1,7 @@
 """The outbox's dispatcher, mostly on a virtual clock."""
 
 import asyncio
+import gc
 import logging
 import threading
 from collections import Counter
@@ -12,7 +13,7 @@ from duraspec.core import Data, DuraspecError
 from duraspec.outbox import Acknowledged, Reference, Refused, Retryable, Unknown
 from duraspec.sql import CommitUnknownError, Outbox, UnavailableError
 from duraspec.workers import Breaker, Worker
-from duraspec.workers._virtual import given_now
+from duraspec.workers._virtual import given_now, run_virtually
 from tests.workers.support import (
     PATIENCE,
     SOON,
@@ -57,6 +58,23 @@ def test_messages_are_written_in_batches(outbox, monkeypatch):
     assert drain_virtually(Worker().route(outbox, "a", accept))
     assert sum(sizes) == 1000
     assert len(sizes) <= 10
+
+
+def test_a_worker_keeps_nothing_of_the_messages_and_destinations_that_it_has_served(outbox):
+    async def scenario():
+        counts = []
+        async with Worker().route(outbox, "*", accept):
+            for turn in range(4):
+                messages = [outbox.message(f"{turn}.{n % 50}", "test", n) for n in range(300)]
+                outbox.enqueue_batch(messages, now=given_now())
+                await asyncio.sleep(2)
+                gc.collect()
+                counts.append(len(gc.get_objects()))
+        return counts
+
+    _, warm, _, last = run_virtually(scenario(), start_ms=START)
+    assert states(outbox) == {"acknowledged": 1200}
+    assert last - warm < 100
 
 
 def raising(error):

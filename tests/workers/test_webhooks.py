@@ -80,6 +80,16 @@ def test_a_lost_reply_is_sent_again_with_the_same_id_and_bytes(memory, receiver)
         Verifier(SECRET).verify(body + b" ", headers)
 
 
+def test_the_default_policy_gives_way_to_a_configured_one(memory):
+    def policy(webhooks):
+        return webhooks.enqueue("a", "test", 1).delivery.label.unknown_outcome_policy
+
+    assert policy(Webhooks(memory)) == "retry_with_idempotency"
+    assert policy(Webhooks(memory).configure(max_attempts=3)) == "retry_with_idempotency"
+    Webhooks(memory).configure(unknown_outcome_policy="park")
+    assert policy(Webhooks(memory)) == "park"
+
+
 def test_under_park_a_lost_reply_is_not_repeated(memory, receiver):
     webhooks = Webhooks(memory)
     webhooks.enqueue("a", "test", 1, unknown_outcome_policy="park")
