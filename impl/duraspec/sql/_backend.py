@@ -150,13 +150,16 @@ def _autocommitted(
     driver: Any = connection.connection.driver_connection
     driver.autocommit = True
     try:
-        return work(connection)
+        result = work(connection)
+        if not driver.autocommit:  # A rollback would make psycopg forget its prepared statements.
+            connection.commit()
+        return result
     except DBAPIError as error:
         if error.connection_invalidated and not read_only:
             raise _unknown(error) from error
         raise
     finally:
-        if not driver.closed:
+        if driver.autocommit and not driver.closed:
             driver.autocommit = False
 
 

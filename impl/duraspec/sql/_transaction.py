@@ -48,6 +48,9 @@ class Transaction:
         """
         if self.dialect != "postgresql" or not self.ours:
             return self.now(now)
+        driver: Any = self.connection.connection.driver_connection
+        if getattr(driver, "autocommit", False):  # The setting would end with its own statement.
+            driver.autocommit = False
         read = self.clock.note(self.execute(_WITHOUT_SORTS).scalar_one())
         return read if now is None else now
 

@@ -195,11 +195,11 @@ CREATE TABLE IF NOT EXISTS PREFIX_outbox_deliveries (
 
 ALTER TABLE PREFIX_outbox_deliveries SET (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02);
 
-CREATE UNIQUE INDEX IF NOT EXISTS PREFIX_outbox_by_id ON PREFIX_outbox_deliveries (delivery_id, store);
+CREATE UNIQUE INDEX IF NOT EXISTS PREFIX_outbox_by_id ON PREFIX_outbox_deliveries (delivery_id, store) WHERE delivery_id IS NOT NULL;
 
 CREATE UNIQUE INDEX IF NOT EXISTS PREFIX_outbox_by_key ON PREFIX_outbox_deliveries (idempotency_key, store) WHERE idempotency_key IS NOT NULL;
 
-CREATE INDEX IF NOT EXISTS PREFIX_outbox_by_phase ON PREFIX_outbox_deliveries (phase, store, number);
+CREATE INDEX IF NOT EXISTS PREFIX_outbox_by_phase ON PREFIX_outbox_deliveries (phase, store, number) WHERE phase IS NOT NULL;
 
 CREATE INDEX IF NOT EXISTS PREFIX_outbox_due ON PREFIX_outbox_deliveries (store, due_at, delivery_id) WHERE due_at IS NOT NULL;
 

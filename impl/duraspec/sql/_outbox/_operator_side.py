@@ -55,6 +55,7 @@ class OperatorSide(OutboxBase):
 
         def operation(rows: Deliveries) -> ReceiptPage:
             require_valid(store.List(wanted, limit), rows.settings.policy, f"limit={limit!r}")
+            rows.transaction.follow_indexes()
             most = min(limit, MOST_LISTED)
             found = _reading.in_order(rows, most + 1, wanted, after or 0, **equal)
             return _reading.page_of(rows, found, most)

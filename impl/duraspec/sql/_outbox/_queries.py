@@ -121,13 +121,12 @@ class Queries:
     @cached_property
     def first_holder(self) -> Select[Any]:
         """Of the ordering key `key`, after the row `after`."""
-        holders = self.through(
-            "outbox_holders",
-            self.column.held_key == bindparam("key"),
-            self.column.number > bindparam("after"),
-        )
-        wanted = (self.column.number, self.column.phase, self.column.due_at)
-        return holders.with_only_columns(*wanted).order_by(self.column.number).limit(1)
+        held_key, number = self.column.held_key, self.column.number
+        # Given an equality and a common key, PostgreSQL would walk the history by number.
+        key = bindparam("key", type_=held_key.type)
+        holders = self.through("outbox_holders", held_key >= key, held_key <= key)
+        first = holders.where(number > bindparam("after")).order_by(held_key, number).limit(1)
+        return first.with_only_columns(number, self.column.phase, self.column.due_at)
 
     @cached_property
     def next_holder(self) -> Select[Any]:

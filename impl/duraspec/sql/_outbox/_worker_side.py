@@ -60,7 +60,7 @@ class WorkerSide(OutboxBase):
         """
 
         def operation(rows: Deliveries) -> dict[str, int]:
-            present = rows.transaction.now(now)
+            present = rows.transaction.follow_indexes(now)
             return {name: at - present for name, at in first_due_times(rows).items()}
 
         return self._with_rows(operation, read_only=True)
@@ -68,7 +68,12 @@ class WorkerSide(OutboxBase):
     def next_due(self, *, except_destinations: Iterable[str] = ()) -> int | None:
         """When the first claimable delivery is, or was, due. `None` if none waits."""
         excepted = _names(except_destinations)
-        return self._with_rows(lambda rows: _claiming.next_due(rows, excepted), read_only=True)
+
+        def operation(rows: Deliveries) -> int | None:
+            rows.transaction.follow_indexes()
+            return _claiming.next_due(rows, excepted)
+
+        return self._with_rows(operation, read_only=True)
 
     def begin(self, attempts: Iterable[AnyAttempt], *, now: int | None = None) -> list[Answer]:
         """Record that the sends are about to start. Send only those that are not `Rejected`."""

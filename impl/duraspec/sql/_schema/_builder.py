@@ -40,12 +40,16 @@ class Schema:
     def index(
         self, table: Table, name: str, *columns: str, unique: bool = False, sparse: str = ""
     ) -> None:
-        """Rows whose `sparse` column is null stay out of the index, where the database allows."""
+        """Rows whose `sparse` column is null stay out of the index, where the database allows.
+
+        PostgreSQL then uses it only for queries that name that column, so it helps even if the
+        column is never null: a table last analyzed when empty makes every index look as good.
+        """
         where = table.c[sparse].is_not(None) if sparse else None
         Index(
             self.name(name),
             *(table.c[column] for column in columns),
             unique=unique,
             postgresql_where=where,
-            sqlite_where=where,
+            sqlite_where=where if sparse and table.c[sparse].nullable else None,
         )

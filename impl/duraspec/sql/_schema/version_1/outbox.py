@@ -91,11 +91,11 @@ def _define_deliveries(schema: Schema) -> None:
     # head of the due indexes short, however long the history.
     schema.tune_on_postgresql(table, "fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02")
     # `store` comes second, so that a planner without statistics is not tempted by the wrong index.
-    schema.index(table, "outbox_by_id", "delivery_id", "store", unique=True)
+    schema.index(table, "outbox_by_id", "delivery_id", "store", unique=True, sparse="delivery_id")
     schema.index(
         table, "outbox_by_key", "idempotency_key", "store", unique=True, sparse="idempotency_key"
     )
-    schema.index(table, "outbox_by_phase", "phase", "store", "number")
+    schema.index(table, "outbox_by_phase", "phase", "store", "number", sparse="phase")
     schema.index(table, "outbox_due", "store", "due_at", "delivery_id", sparse="due_at")
     schema.index(
         table,
