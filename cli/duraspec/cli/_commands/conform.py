@@ -50,7 +50,7 @@ def conform(
 ) -> None:
     """Check an implementation against the specification. Default: the SQL reference on SQLite."""
     from duraspec import conformance
-    from duraspec.conformance._names import LEVELS, PHASES
+    from duraspec.conformance._names import LEVELS, PHASES, SUBJECTS
     from duraspec.worlds import load_machine
 
     settings: dict[str, Any] = {
@@ -65,7 +65,7 @@ def conform(
     }
     choices = db, command, url, factory
     if machines or fail_fast or any(each is not None for each in choices):
-        named = [load_machine(each) for each in machines or ()]
+        named = [load_machine(each) for each in machines or () if each not in SUBJECTS]
         with options.chosen_target(*choices, timeout, named) as target:
             report = conformance.conform(target, *machines or (), **settings)
     else:
