@@ -64,8 +64,10 @@ def explorations_of_file(path: Path, deep: bool) -> list[SystemWorld]:
     bounds = [Bounds(troubled_steps=None if length <= 3 else 1)]
     if deep:
         bounds += (
-            Bounds(cancels=2, undos=2, queries=2, troubled_steps=1),
-            Bounds(retries=1, deadline=True, crashes=True, troubled_steps=1),
+            Bounds(cancels=2, undos=2, troubled_steps=1),
+            Bounds(queries=2, troubled_steps=1),
+            Bounds(retries=1, troubled_steps=1),
+            Bounds(deadline=True, crashes=True, troubled_steps=1),
         )
     title = f"{definition.name} version {definition.version}"
     return [SystemWorld(definition, each, title) for each in bounds]
