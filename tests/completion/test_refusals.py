@@ -8,6 +8,7 @@ import pytest
 from duraspec import completion
 from duraspec.completion import Reason, store
 from duraspec.core import DuraspecError, Rejected
+from duraspec.wire import codec
 
 SCOPE, TARGET = completion.Scope("a", "b"), completion.Target(completion.Kind.WORKFLOW, "w")
 ENTRY = {"scope": {"tenant_id": "a", "namespace": "b"}, "destination": "hook", "url": "http://h/"}
@@ -91,3 +92,32 @@ def test_a_profiles_text_has_up_to_256_bytes():
     assert replace(completion.LEDGENCE, attribute_prefix="a" * 256)
     with pytest.raises(DuraspecError, match="attribute_prefix"):
         replace(completion.LEDGENCE, attribute_prefix="a" * 257)
+
+
+def test_minus_zero_is_no_integer():
+    assert completion.decode_json("-0", max_bytes=2).text == "-0.0"
+
+
+def test_a_rearm_without_a_scope_is_refused():
+    text = json.dumps({"scope": None, "subscription_id": "s1", "expected_generation": 1})
+    assert completion.decode_retry(text) == Rejected(Reason.INVALID_COMMAND)
+
+
+def test_a_status_has_texts_and_numbers_of_64_bits():
+    waiting = completion.step(None, completion.Subscribe(1, "s1", LIFE[2].command, None)).state
+    status = codec(completion.SubscriptionStatus).encode(completion.status(waiting))
+    changes = [
+        ({"created_at": 2**64 - 1}, Reason.INVALID_TIME),
+        ({"created_at": 2**64}, Reason.INVALID_SHAPE),
+        ({"command": status["command"] | {"destination": 7}}, Reason.INVALID_SHAPE),
+    ]
+    for change, reason in changes:
+        assert completion.validate_subscription(status | change) == Rejected(reason)
+
+
+def test_a_retry_that_would_fall_due_after_the_end_of_time_refuses_its_batch():
+    held, late = None, 253_402_300_799_999 - 30_000
+    for command in (*LIFE[:4], store.LeaseBatch(late, HOOK, ("first",))):
+        held = store.step(held, command).state
+    result = completion.DeliveryResult("s1", 1, "first", completion.TryAgain("busy", 300_000))
+    assert store.step(held, store.SettleBatch(late, (result,))) == Rejected(Reason.INVALID_TIME)
