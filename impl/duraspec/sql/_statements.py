@@ -13,6 +13,7 @@ from sqlalchemy import (
     Integer,
     Table,
     TableValuedAlias,
+    any_,
     bindparam,
     column,
     func,
@@ -22,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy import Text as PlainText
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-from duraspec.sql._types import escape
+from duraspec.sql._types import Serial, escape
 
 Row: TypeAlias = Mapping[str, Any]
 Names: TypeAlias = tuple[str, ...]
@@ -90,7 +91,7 @@ def update_batch(table: Table, written: Names, key: Names, expect: Names) -> Exe
     batch = unpacked({**columns, "batch_position": Integer()})
     return (
         table.update()
-        .where(*(table.c[name] == batch.c[name] for name in key))
+        .where(*_same_key(table, batch, key))
         .where(*(table.c[name].is_not_distinct_from(batch.c[EXPECTED + name]) for name in expect))
         .where(_few(batch))
         .values({name: batch.c[name] for name in written})
@@ -122,7 +123,14 @@ def insert_batch(table: Table, written: Names, key: Names) -> Executable:
 
 def _keyed(table: Table, key: Names) -> list[ColumnElement[bool]]:
     batch = unpacked({**{name: table.c[name].type for name in key}, "batch_position": Integer()})
-    return [*(table.c[name] == batch.c[name] for name in key), _few(batch)]
+    return [*_same_key(table, batch, key), _few(batch)]
+
+
+def _same_key(table: Table, batch: TableValuedAlias, key: Names) -> list[ColumnElement[bool]]:
+    if len(key) == 1 and table.c[key[0]].type is Serial:
+        # Given an equality, a planner that last saw the table empty may walk all of its key.
+        return [table.c[key[0]] == any_(postgresql.array([batch.c[key[0]]]))]
+    return [table.c[name] == batch.c[name] for name in key]
 
 
 def _few(batch: TableValuedAlias) -> ColumnElement[bool]:

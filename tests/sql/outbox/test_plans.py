@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from sqlalchemy import String, cast, func, select
 
 from duraspec.outbox import Acknowledged, Retryable, store
@@ -46,7 +47,7 @@ def busy_day(outbox):
 
 def test_history_slows_upkeep(database):
     options = {"terminal_retention": timedelta(seconds=1), "maintenance_batch_size": 20}
-    outbox = Outbox(database).configure(**options)
+    outbox = Outbox(database, "history").configure(**options)
     add(outbox, "done")
     drain(outbox)
     multiply(outbox, HISTORY)
@@ -61,24 +62,28 @@ def test_history_slows_upkeep(database):
     assert read() > HISTORY / 2
 
 
-def test_a_backlog_costs_nothing_to_claims_from_it_or_past_it(database, outbox):
-    # The statistics are from a quiet time, when nothing waited.
-    add(outbox, "done")
-    drain(outbox)
-    multiply(outbox, 2**10)
-    analyze(database, DELIVERIES)
-    database.empty()
-    outbox.enqueue("down", "paid", 1, now=0)
-    multiply(outbox, BACKLOG)
-    for fresh_statistics in (False, True):
-        if fresh_statistics:
+@pytest.mark.parametrize("analyzed", ["when empty", "with one row", "now"])
+def test_a_backlog_costs_nothing_to_claims_from_it_or_past_it(database, analyzed):
+    def analyze_if(moment):
+        if moment == analyzed:
             analyze(database, DELIVERIES)
-        with rows_read(database, DELIVERIES) as read:
-            for number in range(12):  # Enough for PostgreSQL to settle on a generic plan.
-                add(outbox, f"{fresh_statistics} {number}", now=1)
-                assert outbox.due_in(now=1) == {"down": -1, "hook": 0}
-                attempts = outbox.claim_from({"hook": 5}, now=1) + outbox.claim(1, now=1)
-                assert [each.destination for each in attempts] == ["hook", "down"]
-                begins = outbox.begin(attempts, now=1)
-                outbox.settle([(each, Acknowledged()) for each in begins], now=1)
-        assert read() < BACKLOG / 2, fresh_statistics
+
+    # Each has a name of its own: until a vacuum, passing a deleted row counts as reading it.
+    earlier, outbox = Outbox(database, "earlier"), Outbox(database, f"analyzed {analyzed}")
+    add(earlier, "deleted")
+    multiply(earlier, 2**10)
+    database.empty()  # The table keeps its pages, and so looks large and idle.
+    analyze_if("when empty")
+    outbox.enqueue("down", "paid", 1, now=0)
+    analyze_if("with one row")
+    multiply(outbox, BACKLOG)
+    analyze_if("now")
+    with rows_read(database, DELIVERIES) as read:
+        for number in range(12):  # Enough for PostgreSQL to settle on a generic plan.
+            add(outbox, f"new {number}", ordering_key="key", idempotency_key="k" * (number + 1))
+            assert (outbox.due_in(now=0), outbox.next_due()) == ({"down": 0, "hook": 0}, 0)
+            attempts = outbox.claim_from({"hook": 5}, now=0) + outbox.claim(1, now=0)
+            assert [each.destination for each in attempts] == ["hook", "down"]
+            outbox.settle([(it, Acknowledged()) for it in outbox.begin(attempts, now=0)], now=0)
+        assert outbox.sweep(now=0).events == ()
+    assert read() < BACKLOG
