@@ -89,7 +89,7 @@ def conform(
 
 @contextmanager
 def _seldom_collecting() -> Iterator[None]:
-    """A tour is a great many objects without cycles, and scanning them took a third of a run."""
+    """A tour is a great many objects without cycles, which the collector would scan in vain."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, *thresholds[1:])
     try:

@@ -132,7 +132,7 @@ class Moment(Place):
         return {"ok": True, "state": self.state_json, "effects": effects}
 
     @lazy
-    def requires(self) -> frozenset[str]:  # type: ignore[override]
+    def requires(self) -> frozenset[str]:
         step, requires = self.step, self.parent.requires | self._features
         if may_be_inexact((step.command, step.effects, step.after), (None, None, step.before)):
             requires |= number_features(self.command_json, self.answer)

@@ -17,11 +17,16 @@ from functools import lru_cache
 
 from duraspec.conformance._generation._calls import Query, queries
 from duraspec.conformance._generation._hunting import Hunter
+from duraspec.conformance._generation._marks import (
+    Novelty,
+    boundaries_among,
+    late_arrival,
+    result_of,
+)
 from duraspec.conformance._generation._misspelling import misspelled_commands
 from duraspec.conformance._generation._moments import AnyWorld, Item, Moment, Place
 from duraspec.conformance._generation._traits import Memory, traits
 from duraspec.conformance._targets._target import message_line
-from duraspec.core import Rejected
 
 _LEAST_COMMANDS = 8_000
 _MOST_COMMANDS = 100_000
@@ -71,31 +76,10 @@ def tour_of(world: AnyWorld) -> Tour:
     return search.tour
 
 
-class _Novelty:
-    """A mark is new until it is seen with no more features than now."""
-
-    def __init__(self) -> None:
-        self.seen: dict[Hashable, list[frozenset[str]]] = {}
-        self._plain: set[Hashable] = set()
-
-    def note(self, marks: Iterable[Hashable], question: Moment | Query) -> bool:
-        new = False
-        for mark in marks:
-            if mark in self._plain:
-                continue
-            known = self.seen.setdefault(mark, [])
-            if not any(features <= question.requires for features in known):
-                known.append(question.requires)
-                new = True
-                if not question.requires:
-                    self._plain.add(mark)
-        return new
-
-
 class _Search:
     def __init__(self, world: AnyWorld) -> None:
         self.tour = Tour(world)
-        self._items, self._marks, self._states = _Novelty(), _Novelty(), _Novelty()
+        self._items, self._marks, self._states = Novelty(), Novelty(), Novelty()
         self._wanted = [item for item in declared_items(world) if item[0] != "functions"]
         self._queue: list[tuple[tuple[int, ...], int, Place, int]] = []
         self._order = itertools.count()
@@ -147,7 +131,7 @@ class _Search:
         moments = [place.after(command) for command in place.offered(flavour)]
         self._tried += len(moments) + 10
         self._memory.clear()
-        boundaries = _boundaries(moments)
+        boundaries = boundaries_among(moments)
         for moment in moments:
             rank = self._rank(moment, boundaries.get(moment, ()))
             if rank < Rank.REPEAT or self._tried <= _LEAST_COMMANDS:
@@ -158,11 +142,11 @@ class _Search:
                 self._consider(moment, rank)
 
     def _rank(self, moment: Moment, boundaries: Sequence[Hashable]) -> Rank:
-        situation = moment.parent.status, moment.name, _result(moment)
+        situation = moment.parent.status, moment.name, result_of(moment)
         # A deadline that the last command has moved is another deadline.
-        details: list[Hashable] = [(_arrival(moment.parent), each) for each in boundaries]
+        details: list[Hashable] = [(late_arrival(moment.parent), each) for each in boundaries]
         if moment.moves:
-            details.append((situation, _arrival(moment)))
+            details.append((situation, late_arrival(moment)))
         if moment.step.accepted:
             shown = traits((moment.step.command, moment.step.effects), texts=True)
             details += [(moment.name, moment.moves, trait) for trait in shown]
@@ -190,7 +174,7 @@ class _Search:
         shown |= {
             ("milestone", each) for each in moment.world.milestones(moment.state, moment.ghost)
         }
-        shown.add(("arrival", _arrival(moment)))
+        shown.add(("arrival", late_arrival(moment)))
         picture = hash((frozenset(shown), moment.requires))
         if picture in self._pictures and rank > Rank.COVERAGE:
             return
@@ -250,38 +234,3 @@ def _member(document: object, path: Sequence[str]) -> object:
     for name in path:
         document = document.get(name) if isinstance(document, dict) else None
     return document
-
-
-def _result(moment: Moment) -> Hashable:
-    result = moment.step.result
-    return (
-        result.reason if isinstance(result, Rejected) else (frozenset(moment.edges), moment.moves)
-    )
-
-
-def _boundaries(moments: Sequence[Moment]) -> dict[Moment, list[Hashable]]:
-    """The commands just before, at and just after an instant at which their results change."""
-    results: dict[tuple[str, int], set[Hashable]] = defaultdict(set)
-    timed = [(each, now) for each in moments if (now := _now(each)) is not None]
-    for moment, now in timed:
-        results[moment.name, now].add(_result(moment))
-    found: dict[Moment, list[Hashable]] = defaultdict(list)
-    for moment, now in timed:
-        result = _result(moment)
-        for side, offset in (("before", 1), ("at", -1), ("after", -2)):
-            if result not in results.get((moment.name, now + offset), {result}):
-                found[moment].append((moment.parent.status, moment.name, result, side))
-    return found
-
-
-def _arrival(place: Place) -> Hashable:
-    """The command that led here, if time had passed since the one before."""
-    if not isinstance(place, Moment) or not isinstance(place.parent, Moment):
-        return None
-    now, earlier = _now(place), _now(place.parent)
-    return place.name if now and earlier and now > earlier else None
-
-
-def _now(moment: Moment) -> int | None:
-    now = getattr(moment.step.command, "now", None)
-    return now if isinstance(now, int) else None
