@@ -28,8 +28,8 @@ def explorations(deep: bool) -> list[NarrowWorld]:
     if deep:
         twice = _limits(2, 2, 2)
         worlds += [
-            NarrowWorld(undone, Bounds(twice, retries=1, deadline=True)),
-            NarrowWorld(undone, Bounds(once, purges=True)),
+            NarrowWorld(undone, Bounds(twice, retries=1, overdue=3)),
+            NarrowWorld(undone, Bounds(once, purges=True, overdue=2)),
             NarrowWorld(workflow(CANCELLABLE, CANCELLABLE, late=UNDO), Bounds(once, retries=1)),
             NarrowWorld(workflow(RESOLVE_ONLY, LOCAL, CANCELLABLE, pivot=True), Bounds(once)),
         ]
