@@ -4,6 +4,16 @@ Subclass `Queue` or `Dispatcher`, and give the class to `duraspec conform --pyth
 """
 
 from duraspec.guarantees._adapters import Dispatcher, Queue
+from duraspec.guarantees._catalog import OF_A_DISPATCHER, OF_A_QUEUE
 from duraspec.guarantees._report import Assessment, Counterexample, Result, Standing
 
-__all__ = ["Assessment", "Counterexample", "Dispatcher", "Queue", "Result", "Standing"]
+__all__ = [
+    "OF_A_DISPATCHER",
+    "OF_A_QUEUE",
+    "Assessment",
+    "Counterexample",
+    "Dispatcher",
+    "Queue",
+    "Result",
+    "Standing",
+]

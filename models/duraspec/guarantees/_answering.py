@@ -65,7 +65,7 @@ class Answerer:
 
 
 async def _in_tasks(claim: Callable[[], Any], workers: int) -> list[object]:
-    return await asyncio.gather(*(claim() for _ in range(workers)), return_exceptions=True)
+    return list(await asyncio.gather(*(claim() for _ in range(workers)), return_exceptions=True))
 
 
 def _in_threads(claim: Callable[[], Any], workers: int) -> list[object]:

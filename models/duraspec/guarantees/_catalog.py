@@ -52,3 +52,6 @@ STATEMENTS = {
         ORDER_KEPT: "No message is sent before the earlier ones of its key are accepted.",
     },
 }
+
+OF_A_QUEUE = tuple(STATEMENTS[QUEUE])
+OF_A_DISPATCHER = tuple(STATEMENTS[DISPATCHER])

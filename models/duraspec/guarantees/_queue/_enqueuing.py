@@ -72,6 +72,8 @@ def _send(scene: Scene, move: Enqueue, payload: str) -> Json:
         reply = scene.client("enqueue_in_transaction", payload=payload, commit=move.commit)
     else:
         reply = scene.client("enqueue", payload=payload)
+    if reply.get("job") is None and move.payload is not None:
+        raise RefusedError("enqueue gave no id")
     return reply.get("job")
 
 

@@ -47,7 +47,8 @@ def systematic(traits: Traits) -> Iterator[list[Move]]:
 def _takeovers(_: Traits) -> Iterator[list[Move]]:
     """However the first worker lost the job, whatever the second has done, the first reports."""
     yield [Enqueue(1), Claim(1), Claim(2), Lapse(), Claim(3), Claim(4)]
-    for loss, outcome in product((Lapse(), Settle(1, RETRY)), Outcome):
+    losses: list[Move] = [Lapse(), Settle(1, RETRY)]
+    for loss, outcome in product(losses, Outcome):
         takeover: list[Move] = [Enqueue(1), Claim(1), loss, Claim(2)]
         yield [*takeover, Settle(1, outcome), Claim(3)]
     for since, outcome in product(Outcome, Outcome):

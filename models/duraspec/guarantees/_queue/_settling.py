@@ -68,7 +68,7 @@ def _report(scene: Scene, holder: Holder, outcome: Outcome, error: str) -> str:
     try:
         scene.client("settle", claim=holder.claim, outcome=outcome.value, error_text=text)
     except RefusedError as refusal:
-        return f" Its {refusal}"
+        return f" Its {str(refusal).splitlines()[0]}"
     return ""
 
 

@@ -22,9 +22,15 @@ class Table:
 
 def comparisons(runs: Mapping[str, object]) -> list[Table]:
     machines = Table("Conformance", "Machine and level")
+    guarantees: dict[str, Table] = {}
     for file, run in runs.items():
         if isinstance(run, conformance.Report):
             for check in run.checks:
                 row = f"{check.machine}, {check.level}"
                 machines.enter(file, run.implementation, row, check.verdict)
-    return [table for table in (machines,) if table.rows]
+            for assessment in run.guarantees:
+                title = f"Guarantees of a {assessment.subject}"
+                table = guarantees.setdefault(title, Table(title, "Guarantee"))
+                for each in assessment.results:
+                    table.enter(file, run.implementation, each.name, each.verdict, each.words)
+    return [table for table in (machines, *guarantees.values()) if table.rows]
