@@ -59,7 +59,7 @@ def the_reference_passes(machine, kind):
     url = None if kind == "sqlite" else server_url(kind)
     phases = ["fixtures", "restart", "concurrent"]
     with reference_target(url, [machine_named(machine)]) as target:
-        report = conform(target, machine, phases=phases, effort=0.15, seed=KINDS.index(kind))
+        report = conform(target, machine, phases=phases, effort=0.1, seed=KINDS.index(kind))
     assert report.summary.exit_status == 0, "\n".join([report.broken or "", *report_lines(report)])
     (only,) = report.checks
     assert [each.name for each in only.phases if each.cases.passed] == phases

@@ -41,11 +41,13 @@ class PythonTarget(Target):
         self._factory = factory
         self._timeout = timeout
         self._inputs: list[IO[bytes]] = []
+        self._has_run_here = False
         name = getattr(factory, "__qualname__", "factory")
         named = ("--python", f"{getattr(factory, '__module__', 'module')}:{name}")
         self.arguments = named if arguments is None else tuple(arguments)
 
     def connect(self) -> Connection:
+        self._has_run_here = True
         try:
             with _alarm() as arm:
                 arm(self._timeout)
@@ -60,7 +62,9 @@ class PythonTarget(Target):
     def spawn(self) -> Connection:
         requests, replies, log = os.pipe(), os.pipe(), os.pipe()
         self._inputs = [each for each in self._inputs if not each.closed]
-        gc.collect()  # SQLite forbids carrying a connection across a fork, even a forgotten one.
+        if self._has_run_here:
+            gc.collect()  # SQLite forbids carrying a connection across a fork, even a lost one.
+            self._has_run_here = False
         if (pid := os.fork()) == 0:
             # An adapter sees the end of its input only if no sibling holds that pipe open.
             for inherited in (requests[1], *(each.fileno() for each in self._inputs)):
