@@ -1,7 +1,7 @@
 """Faulty destinations and store commands, one fault at a time."""
 
 import json
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 
 import pytest
 
@@ -9,11 +9,13 @@ from duraspec import completion
 from duraspec.completion import Reason, store
 from duraspec.core import DuraspecError, Rejected
 from duraspec.wire import codec
+from tests.support.spoiling import spoiled
 
 SCOPE, TARGET = completion.Scope("a", "b"), completion.Target(completion.Kind.WORKFLOW, "w")
 ENTRY = {"scope": {"tenant_id": "a", "namespace": "b"}, "destination": "hook", "url": "http://h/"}
 HOOK = completion.http_destination(SCOPE, "hook", "http://h/")
 EXECUTION = completion.Execution(SCOPE, TARGET, "succeeded", 5)
+NOT_RANGES = {"outcome", "terminal_at"}
 LIFE = (
     store.Configure(HOOK),
     store.Track(SCOPE, TARGET),
@@ -27,29 +29,19 @@ LIFE = (
 )
 
 
-def spoiled(value):
-    """The value with one of its texts empty, or one of its numbers negative."""
-    if type(value) in (str, int):
-        yield "" if isinstance(value, str) else -1
-    elif isinstance(value, tuple):
-        for index, each in enumerate(value):
-            yield from ((*value[:index], bad, *value[index + 1 :]) for bad in spoiled(each))
-    elif is_dataclass(value):
-        for name in {field.name for field in fields(value)} - {"outcome", "terminal_at"}:
-            yield from (replace(value, **{name: bad}) for bad in spoiled(getattr(value, name)))
-
-
 @pytest.mark.parametrize("command", LIFE, ids=lambda command: command.type)
 def test_a_store_refuses_any_one_field_out_of_range(command):
     held = None
     for earlier in LIFE[: LIFE.index(command)]:
         held = getattr(store.step(held, earlier), "state", held)
     assert store.step(held, command) != Rejected(Reason.INVALID_COMMAND)
-    assert {store.step(held, bad) for bad in spoiled(command)} == {Rejected(Reason.INVALID_COMMAND)}
+    assert {store.step(held, bad) for bad in spoiled(command, NOT_RANGES)} == {
+        Rejected(Reason.INVALID_COMMAND)
+    }
 
 
 def test_an_event_needs_both_its_scope_and_its_target():
-    answers = {completion.build_event(bad) for bad in spoiled(EXECUTION)}
+    answers = {completion.build_event(bad) for bad in spoiled(EXECUTION, NOT_RANGES)}
     assert answers == {Rejected(Reason.INVALID_EXECUTION)}
 
 
