@@ -1,19 +1,21 @@
 """What a run says when an implementation is wrong, partial, or known to be."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from duraspec.conformance import PythonTarget, Report, Specification, conform, replay
+from duraspec.conformance import ProcessTarget, PythonTarget, Report, Specification, conform, replay
 from duraspec.conformance._junit import junit_xml
 from duraspec.conformance._text import report_lines
 from duraspec.core import DuraspecError, Invariant
 from duraspec.wire import codec
 from tests.conformance.adapters import ORDERS, ORDERS_FILE, Faithful, ShipsTwice, check_orders
 from tests.seeded.table import check, field_bugs
+from tests.support import ROOT, require_program
 
 SHIPS_TWICE = "orders/transition/shipped/ship/not_allowed/verdict"
 
@@ -180,3 +182,18 @@ def test_random_histories_use_awkward_data_and_go_deep():
     assert max(state.get("attempt", 0) for state, _ in asked) > 30
     awkward = [text for _, text in asked if "\\u0000" in text or "\N{GRINNING FACE}" in text]
     assert len(awkward) > len(asked) / 10
+
+
+def test_the_guide_s_first_adapter_fails_as_it_says(tmp_path):
+    guide = (ROOT / "docs" / "implementers.md").read_text()
+    source, shown = re.search(
+        r"```js\n(.*?)```\s+```text\n.*?\n(.*?)```", guide, re.DOTALL
+    ).groups()
+
+    def run(text):
+        (tmp_path / "adapter.mjs").write_text(text)
+        command = shlex.join([require_program("node"), str(tmp_path / "adapter.mjs")])
+        return conform(ProcessTarget(command), "outbox", phases=["fixtures"])
+
+    assert shown in "\n".join(report_lines(run(source))) + "\n"
+    assert run(source.replace(" << ", " * 2 ** ")).summary.exit_status == 3

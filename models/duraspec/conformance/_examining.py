@@ -33,6 +33,7 @@ class Examiner:
         self.ledger = ledger
         self.covered: Counter[Item] = Counter()
         self.failed: Counter[Item] = Counter()
+        self.lacks_commands = False
         self._comparer = judge.comparer()
 
     def ask_cases(self, pairs: Iterable[tuple[Question, Case]]) -> list[Outcome]:
@@ -82,6 +83,7 @@ class Examiner:
         if outcome.passed:
             self.ledger.count("passed")
         elif outcome.unsupported:
+            self.lacks_commands |= not isinstance(question, Query)
             self.ledger.lacks(at_fault[0].name if at_fault else "reset")
         else:
             self.failed.update(item for each in at_fault for item in each.covers)

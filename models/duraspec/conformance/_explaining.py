@@ -94,7 +94,8 @@ def _wrong_answer(finding: Finding) -> str:
         step = _taken(outcome)[-1]
         subject, expect = str(step.command.get("type")), step.expect
     source, target = _statuses(moments[-1]) if moments else (None, None)
-    subject = f"In status {source}, {subject}" if source else f"This {subject}"
+    kind = "function" if isinstance(case, Call) else "command"
+    subject = f"In status {source}, {subject}" if source else f"Here the {kind} {subject}"
     reply = outcome.replies[-1]
     did = "was accepted" if reply["ok"] else f"was refused as {reply.get('reason')}"
     fields = _listed([each.path for each in outcome.differences])
@@ -105,8 +106,9 @@ def _wrong_answer(finding: Finding) -> str:
         return f"{subject} must be refused{why}, but {did}."
     if not reply["ok"]:
         return f"{subject} must be accepted, but {did}."
-    leads = f"must lead to {target}" if target and target != source else "is accepted"
-    return f"{subject} {leads}, and the answer differs in {fields}."
+    if target and target != source:
+        return f"{subject} must lead to {target}, and the answer differs in {fields}."
+    return f"{subject} gives a wrong {fields}."
 
 
 def _listed(paths: Sequence[str]) -> str:

@@ -158,6 +158,7 @@ class _Suite:
             coverage = list(_coverage(examiner))
             missed = any(each.kind == "edges" and each.reach is Reach.MISSED for each in coverage)
             excused = bool(ledger.findings) or not {"fixtures", "tour"} & set(self.phases)
+            excused &= not examiner.lacks_commands
             failures = self._failures(list(ledger.findings.values()), subject, judge.level)
             thorough = finished and (excused or not missed)
             self.run.checks.append(ledger.close(failures, coverage, thorough=thorough))
