@@ -1,17 +1,18 @@
-"""The explorer against a bare search over the same `step`: `python -m tests.verify.speed`."""
+"""The explorer on the outbox, beside a bare search over the same `step`."""
 
 import gc
-import statistics
-import time
 import tracemalloc
 from collections import deque
+from contextlib import contextmanager
+from functools import partial
 
 from duraspec.core import Accepted
 from duraspec.verify._search import explore
 from duraspec.worlds import Pick
 from duraspec.worlds._outbox._world import NarrowWorld
+from tests.benchmarks.measuring import Lap
 
-ROUNDS = 5
+TIMEOUTS = ((2, 3), (3, 2))
 
 
 def bare_search(world):
@@ -37,37 +38,32 @@ def full_search(world):
     return explore(world).states
 
 
-def states_a_second(search, world):
+@contextmanager
+def searching(search, world, states):
+    lap = Lap(partial(search, world), states)
     gc.disable()  # as the explorer does
-    started = time.process_time()
-    states = search(world)
-    seconds = time.process_time() - started
-    gc.enable()
-    return states / seconds
+    try:
+        yield lap
+    finally:
+        gc.enable()
+    assert lap.result == states
+    lap.seconds = lap.own_cpu
 
 
 def bytes_a_state(world):
     """At the peak, with the frontier and the liveness check."""
     tracemalloc.start()
-    states = explore(world).states
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return states, peak / states
+    try:
+        states = explore(world).states
+        return tracemalloc.get_traced_memory()[1] / states
+    finally:
+        tracemalloc.stop()
 
 
-def main():
-    world = NarrowWorld(3, ((2, 3), (3, 2)))
-    assert bare_search(world) == full_search(world)
-    rates = [
-        (states_a_second(full_search, world), states_a_second(bare_search, world))
-        for _ in range(ROUNDS)
-    ]
-    ours, bare = map(statistics.median, zip(*rates, strict=True))
-    ratio = statistics.median(full / bare for full, bare in rates)
-    print(f"{ours:,.0f} states a second against {bare:,.0f}: {ratio:.2f} of a bare search")
-    states, size = bytes_a_state(NarrowWorld(6, ((2, 3), (3, 2))))
-    print(f"{size:,.0f} bytes a state, over {states:,} states")
-
-
-if __name__ == "__main__":
-    main()
+def test_explorer(contest):
+    world = NarrowWorld(3, TIMEOUTS)
+    lap = partial(searching, world=world, states=bare_search(world))
+    searches = {"duraspec": partial(lap, full_search), "bare search": partial(lap, bare_search)}
+    laps = contest.run(searches, rounds=5)
+    contest.report("explorer/bare", laps["duraspec"].rate_over(laps["bare search"]), at_least=0.5)
+    contest.report("a state", [bytes_a_state(NarrowWorld(6, TIMEOUTS))], at_most=500, unit=" B")
