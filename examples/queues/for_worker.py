@@ -3,6 +3,7 @@
 Our worker, in a process of its own, so that a restart is a real kill.
 """
 
+import logging
 import multiprocessing
 from datetime import timedelta
 from importlib import metadata
@@ -18,6 +19,7 @@ PROCESSES.set_forkserver_preload(["duraspec.workers", "duraspec.guarantees"])
 
 
 def work(database_url: str, prefix: str, url: str, ready: Connection) -> None:
+    logging.disable(logging.WARNING)  # Every failed attempt is one.
     webhooks = Webhooks(ScratchDatabase(database_url, join=prefix))
     worker = Worker(poll_interval=SECOND / 20, sweep_interval=SECOND / 5)
     worker.route(webhooks, "to", Webhook(url, timeout=SECOND), breaker=None)

@@ -24,7 +24,7 @@ from typing import IO, Any
 from duraspec.conformance._targets._target import message_line
 from duraspec.core import DuraspecError, Json
 from duraspec.guarantees._adapters import Adapter
-from duraspec.guarantees._answering import Answerer
+from duraspec.guarantees._answering import VERBS, Answerer
 from duraspec.wire import PROTOCOL_VERSION, WireError, parse_json
 from duraspec.wire._messages import REQUESTS, read_message
 from duraspec.wire._reading import MAX_LINE_CHARACTERS
@@ -60,7 +60,7 @@ class Responder:
             raise WireError("a request should be an object with an op")
         if op == "hello":
             return self._hello()
-        has_verbs = isinstance(self._adapter, Adapter)
+        has_verbs = isinstance(self._adapter, Adapter) and op in VERBS
         if op not in REQUESTS or not (has_verbs or hasattr(self._adapter, op)):
             raise NotImplementedError
         message = read_message(REQUESTS[op], request)

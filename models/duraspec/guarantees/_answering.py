@@ -10,6 +10,9 @@ from typing import Any
 from duraspec.core import Json
 from duraspec.guarantees._adapters import Adapter, Queue
 from duraspec.wire import WireError
+from duraspec.wire._messages import OF_GUARANTEES
+
+VERBS = frozenset({"reset", *OF_GUARANTEES})
 
 
 class Answerer:

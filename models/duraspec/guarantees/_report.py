@@ -54,6 +54,10 @@ class Result:
         return self.verdict is Standing.BROKEN and not self.known
 
     @property
+    def fails_unclaimed(self) -> bool:
+        return self.finding is Standing.BROKEN and not self.claimed
+
+    @property
     def words(self) -> str:
         """The verdict, with what it alone would not tell."""
         words = self.verdict.replace("_", " ")

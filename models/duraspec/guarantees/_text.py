@@ -41,7 +41,7 @@ def tally(assessments: Iterable[Assessment]) -> str:
     counts = Counter(each.verdict for each in results)
     holding = counts.pop(Standing.HOLDS, 0)
     parts = [f"{holding} {'guarantee holds' if holding == 1 else 'guarantees hold'}"]
-    failing = sum(not each.claimed and each.finding is Standing.BROKEN for each in results)
+    failing = sum(each.fails_unclaimed for each in results)
     for standing in filter(counts.get, Standing):
         aside = f" ({failing} failing)" if failing and standing is Standing.NOT_CLAIMED else ""
         parts.append(f"{counts[standing]} {standing.replace('_', ' ')}{aside}")

@@ -244,7 +244,7 @@ class ErrorReply(Numbered):
     error: Annotated[str, Field(min_length=1)]
 
 
-_GUARANTEES: dict[str, tuple[type[Numbered], type[Numbered]]] = {
+OF_GUARANTEES: dict[str, tuple[type[Numbered], type[Numbered]]] = {
     "enqueue": (EnqueueRequest, EnqueueReply),
     "enqueue_once": (KeyedEnqueueRequest, EnqueueReply),
     "enqueue_in_order": (KeyedEnqueueRequest, EnqueueReply),
@@ -266,7 +266,7 @@ REQUESTS: dict[str, type[Numbered]] = {
     "reset": ResetRequest,
     "apply": ApplyRequest,
     "read": ReadRequest,
-    **{op: request for op, (request, _) in _GUARANTEES.items()},
+    **{op: request for op, (request, _) in OF_GUARANTEES.items()},
 }
 REPLIES: dict[str, type[Numbered]] = {
     "hello": HelloReply,
@@ -275,7 +275,7 @@ REPLIES: dict[str, type[Numbered]] = {
     "reset": ResetReply,
     "apply": VerdictReply,
     "read": ReadReply,
-    **{op: reply for op, (_, reply) in _GUARANTEES.items()},
+    **{op: reply for op, (_, reply) in OF_GUARANTEES.items()},
 }
 """By the request's `op`. Any request may also get an `UnsupportedReply` or an `ErrorReply`."""
 

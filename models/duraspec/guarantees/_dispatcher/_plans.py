@@ -58,7 +58,7 @@ def systematic(max_attempts: int | None, *, ordered: bool) -> Iterator[list[Plan
         yield [Plan((_FAIL,)), Plan(restart=True)]
     if max_attempts:
         late_restart = (*[_FAIL] * (max_attempts - 1), _RESTART)
-        yield [Plan(doomed=True), Plan((_DROP,) * (max_attempts + 2), doomed=True)]
+        yield [Plan(), Plan(doomed=True), Plan((_DROP,) * (max_attempts + 2), doomed=True)]
         yield [Plan(late_restart, doomed=True)]
 
 

@@ -40,7 +40,7 @@ _FIRST_CLOSING_WORKER = 1_000
 
 def systematic(traits: Traits) -> Iterator[list[Move]]:
     """The plainest come first, so that they are the ones to be told."""
-    for shape in (_takeovers, _endings, _limits, _texts, _options):
+    for shape in (_takeovers, _endings, _neighbours, _limits, _texts, _options):
         yield from shape(traits)
 
 
@@ -62,6 +62,13 @@ def _endings(_: Traits) -> Iterator[list[Move]]:
         yield [Enqueue(1), Claim(1), Settle(1, first), Enqueue(2), Claim(2), *again]
     for late in Outcome:
         yield [Enqueue(1), Claim(1), Lapse(), Settle(1, late)]
+
+
+def _neighbours(_: Traits) -> Iterator[list[Move]]:
+    """What is done to one job leaves the others, held or waiting, alone."""
+    for outcome in Outcome:
+        yield [Enqueue(1), Enqueue(2), Enqueue(3), Claim(1), Claim(2), Settle(1, outcome)]
+    yield [Enqueue(1), Enqueue(2), Claim(1), Linger(), Claim(2), Linger(), Claim(3), Claim(4)]
 
 
 def _limits(traits: Traits) -> Iterator[list[Move]]:
@@ -133,11 +140,14 @@ def _choices(
         yield Enqueue(number), 3 * eagerness
         yield Enqueue(number, random.choice(_PAYLOADS)), eagerness / 2
         yield Enqueue(number, commit=random.random() < 0.5), eagerness / 2
-    yield Enqueue(number, key=random.choice(_KEYS[:2])), 0.7
+    yield Enqueue(number, key=random.choice(_KEYS[:2])), 1 if unfinished else 4
+    yield from (
+        (Enqueue(number, key=job.key), 2) for job in jobs if job.key and not job.is_finished
+    )
     yield Claim(number), 8 if any(job.is_owed for job in jobs) else 1
     yield Race(number), 0.3
     yield Lapse(), 3 if any(job.is_leased for job in jobs) else 0.3
-    yield Linger(), 1
+    yield Linger(), 2.5 if any(job.is_leased for job in jobs) else 0.3
     yield from ((Cancel(job), 0.15) for job in scene.jobs)
     for worker, holder in scene.holders.items():
         weight = 0.2 if holder.job.is_finished else 1
@@ -145,7 +155,7 @@ def _choices(
         yield Settle(worker, RETRY, error), weight * (2.5 if holder.has_the_lease else 0.7)
         yield Settle(worker, SUCCESS), weight * 0.6
         yield Settle(worker, FAIL, error), weight * 0.6
-        yield Heartbeat(worker), weight * 0.6
+        yield Heartbeat(worker), weight * (8 if holder.has_the_lease and holder.silence else 0.5)
 
 
 def wind_up(scene: Scene) -> Iterator[Move]:

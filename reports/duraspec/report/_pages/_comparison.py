@@ -32,5 +32,6 @@ def comparisons(runs: Mapping[str, object]) -> list[Table]:
                 title = f"Guarantees of a {assessment.subject}"
                 table = guarantees.setdefault(title, Table(title, "Guarantee"))
                 for each in assessment.results:
-                    table.enter(file, run.implementation, each.name, each.verdict, each.words)
+                    result = "noted" if each.fails_unclaimed else each.verdict
+                    table.enter(file, run.implementation, each.name, result, each.words)
     return [table for table in (machines, *guarantees.values()) if table.rows]

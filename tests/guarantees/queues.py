@@ -1,0 +1,394 @@
+"""A sound queue in memory, and the same with one fault at a time."""
+
+import itertools
+import threading
+import time
+from dataclasses import dataclass
+
+from duraspec.guarantees import OF_A_QUEUE, Queue
+
+LEASE = 30
+
+
+@dataclass
+class Row:
+    id: int
+    payload: str
+    key: str | None = None
+    state: str = "waiting"
+    attempts: int = 0
+    token: int | None = None
+    expires: int = 0
+    due: int = 0
+    error: str | None = None
+
+
+class Sound(Queue):
+    name = "memory"
+    claims = OF_A_QUEUE
+    max_attempts = 3
+    patience = 0
+    backoff = 0
+
+    def __init__(self):
+        self.numbers = itertools.count(1)
+        self.now = 0
+        self.rows = {}
+
+    def reset(self):
+        self.rows = {}
+
+    def enqueue(self, payload, key=None):
+        row = Row(next(self.numbers), payload, key)
+        self.rows[row.id] = row
+        return row.id
+
+    def enqueue_once(self, payload, key):
+        twins = (row.id for row in self.rows.values() if self.holds_key(row, key))
+        return next(twins, None) or self.enqueue(payload, key)
+
+    def holds_key(self, row, key):
+        return row.key == key
+
+    def enqueue_in_transaction(self, payload, commit):
+        return self.enqueue(payload) if commit else next(self.numbers)
+
+    def candidates(self):
+        return [row for row in self.rows.values() if row.state == "waiting" and row.due <= self.now]
+
+    def claim(self):
+        for row in self.candidates():
+            self.lease(row)
+            return row.id, row.payload, (row.id, row.token)
+        return None
+
+    def lease(self, row):
+        row.state, row.token, row.expires = "held", next(self.numbers), self.now + LEASE
+        row.attempts += 1
+
+    def lapse(self, seconds=1_000):
+        self.now += seconds
+        for row in list(self.rows.values()):
+            if row.state == "held" and row.expires <= self.now:
+                self.recover(row)
+
+    def linger(self):
+        self.lapse(20)
+
+    def recover(self, row):
+        self.apply(row, "retry", "the lease lapsed")
+
+    def admits(self, row, token, verb):
+        return row.state == "held" and row.token == token
+
+    def settle(self, claim, outcome, error):
+        row = self.rows.get(claim[0])
+        if row and self.admits(row, claim[1], outcome):
+            self.apply(row, outcome, error)
+
+    def apply(self, row, outcome, error):
+        if outcome == "retry" and self.may_retry(row):
+            row.state, row.due = "waiting", self.now + self.backoff
+        else:
+            row.state, row.error = "done" if outcome == "success" else "dead", error
+
+    def may_retry(self, row):
+        return row.attempts < self.max_attempts
+
+    def heartbeat(self, claim):
+        row = self.rows.get(claim[0])
+        if row and self.admits(row, claim[1], "heartbeat"):
+            row.expires = self.now + LEASE
+
+    def cancel(self, job):
+        if job in self.rows and self.rows[job].state in ("waiting", "held"):
+            self.rows[job].state = "dead"
+
+    def observe(self, job):
+        return (self.rows[job].state, self.rows[job].error) if job in self.rows else "gone"
+
+
+# Sound too, in other ways.
+
+
+class BacksOff(Sound):
+    backoff = 500
+
+
+class LastInFirstOut(Sound):
+    def candidates(self):
+        return super().candidates()[::-1]
+
+
+class OneAtATime(Sound):
+    def candidates(self):
+        busy = any(row.state == "held" for row in self.rows.values())
+        return [] if busy else super().candidates()
+
+
+class DeletesAndReusesIds(Sound):
+    def enqueue(self, payload, key=None):
+        row = Row(max(self.rows, default=0) + 1, payload, key)
+        self.rows[row.id] = row
+        return row.id
+
+    def enqueue_in_transaction(self, payload, commit):
+        return self.enqueue(payload) if commit else max(self.rows, default=0) + 1
+
+    def apply(self, row, outcome, error):
+        super().apply(row, outcome, error)
+        if row.state == "done":
+            del self.rows[row.id]
+
+
+class RecoversWhenAsked(Sound):
+    """A late worker is obeyed, and a lapse is noticed only by the next claim."""
+
+    def lapse(self, seconds=1_000):
+        self.now += seconds
+
+    def claim(self):
+        Sound.lapse(self, 0)
+        return super().claim()
+
+
+class RefusesLoudly(Sound):
+    def enqueue(self, payload, key=None):
+        if not payload.isascii() or len(payload) > 1_000:
+            raise ValueError("not that payload")
+        return super().enqueue(payload, key)
+
+    def admits(self, row, token, verb):
+        if not super().admits(row, token, verb):
+            raise LookupError("not your job")
+        return True
+
+
+class Locks(Sound):
+    concurrent = True
+    lock = threading.Lock()
+
+    def claim(self):
+        with self.lock:
+            return super().claim()
+
+
+SOUND = [
+    Sound,
+    BacksOff,
+    LastInFirstOut,
+    OneAtATime,
+    DeletesAndReusesIds,
+    RecoversWhenAsked,
+    RefusesLoudly,
+    Locks,
+]
+
+FAULTS = {}
+"""Each faulty queue, with all the guarantees that it breaks."""
+
+
+def breaks(*guarantees):
+    def register(queue):
+        FAULTS[queue] = set(guarantees)
+        return queue
+
+    return register
+
+
+def unfenced(verb):
+    class Unfenced(Sound):
+        def admits(self, row, token, asked):
+            return row.state == "held" and (asked == verb or row.token == token)
+
+    Unfenced.__name__ = f"Unfenced{verb.title()}"
+    return Unfenced
+
+
+UnfencedSuccess = breaks("stale_success")(unfenced("success"))
+UnfencedFail = breaks("stale_failure")(unfenced("fail"))
+UnfencedRetry = breaks("stale_retry")(unfenced("retry"))
+UnfencedHeartbeat = breaks("stale_heartbeat")(unfenced("heartbeat"))
+
+
+@breaks("stale_retry")
+class CountsAStaleRetry(Sound):
+    """Nothing shows until the job dies an attempt early."""
+
+    max_attempts = 4
+
+    def settle(self, claim, outcome, error):
+        row = self.rows[claim[0]]
+        row.attempts += outcome == "retry" and row.state == "held" and row.token != claim[1]
+        super().settle(claim, outcome, error)
+
+
+@breaks("stale_success")
+class ForgetsTheHolderAtAStaleSuccess(Sound):
+    def settle(self, claim, outcome, error):
+        row = self.rows[claim[0]]
+        if outcome == "success" and row.token != claim[1]:
+            row.token = None
+        super().settle(claim, outcome, error)
+
+
+@breaks("stale_failure")
+class KeepsAStaleError(Sound):
+    def settle(self, claim, outcome, error):
+        row = self.rows[claim[0]]
+        if outcome == "fail" and row.state == "dead" and row.token != claim[1]:
+            row.error = error
+        super().settle(claim, outcome, error)
+
+
+@breaks("no_loss")
+class DeletesWhatRunsOut(Sound):
+    def apply(self, row, outcome, error):
+        super().apply(row, outcome, error)
+        if outcome == "retry" and row.state == "dead":
+            del self.rows[row.id]
+
+
+@breaks("no_loss")
+class SucceedsForAllThatAreHeld(Sound):
+    def apply(self, row, outcome, error):
+        held = [each for each in self.rows.values() if each.state == "held"]
+        for each in held if outcome == "success" else [row]:
+            super().apply(each, outcome, error)
+
+
+@breaks("one_holder")
+class ReadsAndThenWrites(Sound):
+    concurrent = True
+
+    def candidates(self):
+        found = super().candidates()
+        if threading.current_thread() is not threading.main_thread():
+            time.sleep(0.002)
+        return found
+
+
+@breaks("one_holder")
+class KeepsTheFirstDeadline(Sound):
+    def lease(self, row):
+        earlier = row.expires
+        super().lease(row)
+        row.expires = earlier if row.attempts == 2 else row.expires
+
+
+@breaks("redelivery")
+class BuriesAtALapse(Sound):
+    def recover(self, row):
+        row.state = "dead"
+
+
+@breaks("redelivery")
+class LeavesALastAttemptHeld(Sound):
+    def recover(self, row):
+        if self.may_retry(row):
+            super().recover(row)
+
+
+@breaks("finished_stays_finished")
+class ObeysItsLastHolderForEver(Sound):
+    def admits(self, row, token, verb):
+        return row.token == token and (
+            row.state != "waiting" if verb == "fail" else row.state == "held"
+        )
+
+
+@breaks("finished_stays_finished")
+class CancelsWhatIsDone(Sound):
+    def cancel(self, job):
+        self.rows[job].state = "dead"
+
+
+@breaks("bounded_attempts", "bounded_crashes")
+class OneAttemptTooMany(Sound):
+    def may_retry(self, row):
+        return row.attempts <= self.max_attempts
+
+
+@breaks("bounded_crashes")
+class ForgivesCrashes(Sound):
+    def recover(self, row):
+        row.state = "waiting"
+        row.attempts -= 1
+
+
+@breaks("no_poison_blocking")
+class StopsAtADeadJob(Sound):
+    def candidates(self):
+        dead = [row.id for row in self.rows.values() if row.state == "dead" and row.attempts]
+        return [row for row in super().candidates() if row.attempts or not dead]
+
+
+@breaks("no_poison_blocking")
+class RetriesTheHeadForEver(Sound):
+    max_attempts = None
+
+    def may_retry(self, row):
+        return True
+
+
+@breaks("payloads_survive")
+class TrimsPayloads(Sound):
+    def enqueue(self, payload, key=None):
+        return super().enqueue(payload.strip(), key)
+
+
+@breaks("payloads_survive")
+class CutsLongPayloads(Sound):
+    def enqueue(self, payload, key=None):
+        return super().enqueue(payload[:65_535], key)
+
+
+@breaks("error_texts_survive")
+class KeepsErrorsInAscii(Sound):
+    def apply(self, row, outcome, error):
+        super().apply(row, outcome, error.encode("ascii", "replace").decode())
+
+
+@breaks("error_texts_survive")
+class HasANarrowErrorColumn(Sound):
+    def apply(self, row, outcome, error):
+        if len(error) > 255:
+            raise ValueError("value too long")
+        super().apply(row, outcome, error)
+
+
+@breaks("keys_deduplicate", "keys_last")
+class IgnoresKeys(Sound):
+    def holds_key(self, row, key):
+        return False
+
+
+@breaks("keys_deduplicate")
+class FoldsTheCaseOfKeys(Sound):
+    def holds_key(self, row, key):
+        return row.key is not None and row.key.lower() == key.lower()
+
+
+@breaks("keys_last")
+class FreesAKeyAtItsClaim(Sound):
+    def holds_key(self, row, key):
+        return row.key == key and row.state == "waiting"
+
+
+@breaks("heartbeat_keeps_lease")
+class IgnoresHeartbeats(Sound):
+    def heartbeat(self, claim):
+        pass
+
+
+@breaks("cancel_stops")
+class CancelsOnlyFreshJobs(Sound):
+    def cancel(self, job):
+        if not self.rows[job].attempts:
+            super().cancel(job)
+
+
+@breaks("transactional_enqueue")
+class EnqueuesOnItsOwnConnection(Sound):
+    def enqueue_in_transaction(self, payload, commit):
+        return self.enqueue(payload)
