@@ -22,7 +22,7 @@ from tests.crash.servers import site
 from tests.crash.shop import Shop
 
 _SIGNALS = ("SIGKILL", "SIGSTOP")
-_TRAP_SECONDS = 3
+_TRAP_SECONDS = 1
 _LAST_SECONDS = 600
 _RARE = ("heartbeat", "sweep", "claim timers", "fire timers")
 
@@ -89,26 +89,33 @@ class Campaign:
         return {"faults": faults.total(), **dict(sorted(faults.items())), **sides}
 
     def strike(self):
+        """The work is spread over the faults, and fed no faster than it is taken."""
         for blow in self._blows_in_turn():
             if (done := self.figures()["faults"]) >= self._plan.faults:
                 break
-            self.fleet.wait_for_orders()
-            self._feed((done + 1) / self._plan.faults)
             _show(f"{done} of {self._plan.faults} faults")
+            self._tend_until(self.fleet.idle_members, _LAST_SECONDS)
+            self._feed((done + 1) / self._plan.faults)
             blow()
 
     def finish(self):
         """No more faults: whatever is missing is ordered, and everything must come to rest."""
-        deadline = time.monotonic() + _LAST_SECONDS
-        self.fleet.tell_all("arm", None)
+        self.fleet.disarm()
         _show("finishing")
-        while time.monotonic() < deadline:
-            self.fleet.wait_for_orders(everybody=True)
-            with suppress(StoreError, SQLAlchemyError):
-                if not self._feed(1) and self._is_at_rest():
-                    return True
+
+        def is_over():
             self.fleet.tend(0.2)
-        return False
+            with suppress(StoreError, SQLAlchemyError):
+                all_idle = self.fleet.idle_members() == self.fleet.members
+                return all_idle and not self._feed(1) and self._is_at_rest()
+
+        return self._tend_until(is_over, _LAST_SECONDS)
+
+    def _tend_until(self, condition, seconds):
+        deadline = time.monotonic() + seconds
+        while not (met := condition()) and time.monotonic() < deadline:
+            self.fleet.tend(0.03)
+        return met
 
     def _blows_in_turn(self):
         """Every side of every commit with each signal, with a blow at random between any two."""
@@ -138,22 +145,9 @@ class Campaign:
         self.fleet.tend(0.2)
 
     def _spring(self, trap):
-        """A trap that nobody runs into counts for nothing."""
-        before = self.fleet.sprung[trap]
-        deadline = time.monotonic() + _TRAP_SECONDS * (3 if trap[0] in _RARE else 1)
-        armed = []
-        for tick in itertools.count():
-            if self.fleet.sprung[trap] > before or time.monotonic() > deadline:
-                break
-            for member in self.fleet.members:
-                if member not in armed:
-                    member.tell("arm", trap)
-                    armed.append(member)
-            if tick % 20 == 0:  # Keep a little of everything moving.
-                for kind in filter(self._wanted.get, self._wanted):
-                    self._order(kind, 1)
-            self.fleet.tend(0.02)
-        self.fleet.tell_all("arm", None)
+        """Only a trap that goes off counts as a fault. A rare one may do so much later."""
+        self.fleet.arm(trap)
+        self._tend_until(lambda: trap not in self.fleet.traps, _TRAP_SECONDS)
 
     def _feed(self, progress):
         """Order what has not committed yet of this part of the plan. Says if there was any."""
@@ -165,12 +159,11 @@ class Campaign:
             return True
         missing = Counter({kind: math.ceil(n * progress) for kind, n in self._wanted.items()})
         missing -= committed
-        for kind, count in missing.items():
-            self._order(kind, min(count, 100 if kind in ("retry", "park") else 15))
+        most = {kind: 100 if kind in ("retry", "park") else 15 for kind in missing}
+        if missing and (idle := self.fleet.idle_members()):
+            idle[0].is_idle = False
+            idle[0].tell("take", [(kind, min(missing[kind], most[kind])) for kind in missing])
         return bool(missing)
-
-    def _order(self, kind, count):
-        self.fleet.order(kind, count)
 
     def _is_at_rest(self):
         shop = self._shop

@@ -9,9 +9,13 @@ from contextlib import suppress
 
 from tests.crash import process
 
+_LATE_IMPORTS = (
+    *("httpcore", "anyio._backends._asyncio", "psycopg", "pymysql"),
+    *(f"sqlalchemy.dialects.{name}" for name in ("sqlite", "postgresql", "mysql")),
+)
 # Forked from a process that has imported everything, a replacement starts in milliseconds.
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.crash.process", "tests.crash.fleet"])
+_CONTEXT.set_forkserver_preload([*_LATE_IMPORTS, "tests.crash.process", "tests.crash.fleet"])
 
 
 class Member:
@@ -22,7 +26,7 @@ class Member:
         self.process.start()
         theirs.close()
         self.frozen_until = 0.0
-        self.reported = 0
+        self.is_idle = False
 
     def tell(self, verb, what=None):
         with suppress(OSError):
@@ -44,7 +48,7 @@ class Fleet:
         self._random = random
         self._new = lambda: Member(settings, random, plant)
         self.members = [self._new() for _ in range(size)]
-        self._roll_call = 0
+        self.traps = []
         self.sprung = Counter()
         """How often each trap went off."""
 
@@ -54,26 +58,22 @@ class Fleet:
             self._freeze(member)
         member.signal(getattr(signal, name))
 
-    def order(self, kind, count):
-        now = time.monotonic()
-        awake = [each for each in self.members if each.frozen_until < now] or self.members
-        self._random.choice(awake).tell("take", (kind, count))
+    def arm(self, trap):
+        """It stays set in every worker, old or new, until one of them runs into it."""
+        self.traps.append(trap)
+        self._tell_traps()
 
-    def wait_for_orders(self, *, everybody=False):
-        """Until those who are awake have taken their orders: work is fed no faster than that."""
-        self._roll_call += 1
-        self.tell_all("report", self._roll_call)
-        asked, deadline = list(self.members), time.monotonic() + 60
-        while time.monotonic() < deadline and any(
-            each.reported < self._roll_call and (everybody or each.frozen_until < time.monotonic())
-            for each in self.members
-            if each in asked
-        ):
-            self.tend(0.02)
+    def disarm(self):
+        self.traps.clear()
+        self._tell_traps()
 
-    def tell_all(self, verb, what=None):
+    def _tell_traps(self):
         for member in self.members:
-            member.tell(verb, what)
+            member.tell("traps", self.traps)
+
+    def idle_members(self):
+        now = time.monotonic()
+        return [each for each in self.members if each.is_idle and each.frozen_until < now]
 
     def tend(self, seconds):
         time.sleep(seconds)
@@ -84,6 +84,7 @@ class Fleet:
                 _require_a_cause(status, -signal.SIGKILL)
                 member.pipe.close()
                 self.members[place] = self._new()
+                self._tell_traps()
             elif time.monotonic() > member.frozen_until:
                 member.signal(signal.SIGCONT)
 
@@ -103,11 +104,13 @@ class Fleet:
     def _hear(self, member):
         with suppress(EOFError, OSError):
             while member.pipe.poll():
-                if isinstance(news := member.pipe.recv(), int):
-                    member.reported = news
+                if (news := member.pipe.recv()) == "idle":
+                    member.is_idle = True
                 else:
                     self.sprung[news] += 1
                     self._freeze(member)
+                    self.traps = [each for each in self.traps if each != news]
+                    self._tell_traps()
 
     def _freeze(self, member):
         """Leases last 2 s, so some freezes outlast them and some do not."""

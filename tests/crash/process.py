@@ -34,7 +34,7 @@ BOUNDARIES = {
 
 class Trap:
     def __init__(self, pipe, engine):
-        self.armed = None
+        self.armed = []
         self._pipe, self._inside, self._lock = pipe, threading.local(), threading.Lock()
         for boundary, (owner, method) in BOUNDARIES.items():
             setattr(owner, method, self._watched(boundary, getattr(owner, method)))
@@ -58,10 +58,11 @@ class Trap:
 
     def _reach(self, side):
         with self._lock:
-            armed, here = self.armed, vars(self._inside)
-            if not (armed and here.get("wrote") and armed[:2] == (here.get("boundary"), side)):
+            here = vars(self._inside)
+            place = here.get("wrote") and (here.get("boundary"), side)
+            if not (armed := next((each for each in self.armed if each[:2] == place), None)):
                 return
-            self.armed = None
+            self.armed = []
             self._pipe.send(armed)
         os.kill(os.getpid(), getattr(signal, armed[2]))
 
@@ -75,6 +76,8 @@ def _guess_that_a_lost_reply_was_not_sent():
 
 PLANTED = {"": lambda: None, "blind_retry": _guess_that_a_lost_reply_was_not_sent}
 
+_exchange._tls_context()  # Once, before the forks.
+
 
 def main(pipe, url, prefix, outside_port, seed, plant):
     logging.disable(logging.ERROR)
@@ -87,17 +90,18 @@ def main(pipe, url, prefix, outside_port, seed, plant):
         with suppress(EOFError, OSError):
             while True:
                 verb, what = pipe.recv()
-                if verb == "arm":
+                if verb == "traps":
                     trap.armed = what
                 else:
-                    orders.put((verb, what))
+                    orders.put(what)
         os._exit(1)  # The campaign has gone.
 
     def take_orders():
         while True:
-            verb, what = orders.get()
-            with suppress(StoreError, SQLAlchemyError):
-                shop.take_orders(*what, chance) if verb == "take" else pipe.send(what)
+            pipe.send("idle")
+            for kind, count in orders.get():
+                with suppress(StoreError, SQLAlchemyError):
+                    shop.take_orders(kind, count, chance)
 
     for work in (obey, take_orders):
         threading.Thread(target=work, daemon=True).start()

@@ -23,6 +23,7 @@ from duraspec.sql import (
     Sagas,
     UnavailableError,
 )
+from duraspec.sql._participant._reply import Reply
 from duraspec.wire import WireError, codec
 from duraspec.workers import _options
 from duraspec.workers._batcher import Batcher
@@ -111,19 +112,20 @@ class CommandReceiver(Receiver):
         super().__init__(participant.database, producer, batch_size)
         self._participant = participant
         self._announced = False
+        self._sagas: Sagas | None = None
+
+    def _answer_directly(self, sagas: Sagas) -> None:
+        """Apply each result in its command's transaction, if the sagas are within its reach."""
+        self._sagas = sagas if sagas.database is self._database else None
 
     def _store(self, messages: Sequence[Message]) -> list[Outcome]:
         if not self._announced:
             self._participant.announce()
             self._announced = True
-        handled = self._participant.handle_batch(
-            [message.payload for message in messages],
-            producer=self.producer,
-            traceparents={
-                _command_id(each): each.traceparent for each in messages if each.traceparent
-            },
-            now=given_now(),
-        )
+        traces = {_command_id(each): each.traceparent for each in messages if each.traceparent}
+        reply = Reply(self.producer, traces, self._sagas)
+        envelopes = [message.payload for message in messages]
+        handled = self._participant._handle_each(envelopes, self.producer, None, reply, given_now())
         return [
             self._failed(message, each) if isinstance(each, Exception) else ACKNOWLEDGED
             for message, each in zip(messages, handled, strict=True)

@@ -105,6 +105,7 @@ class Roster:
         _options.require(sagas, Sagas, "sagas")
         for each in participants:
             commands = CommandReceiver(each, producer=producer, batch_size=batch_size)
+            commands._answer_directly(sagas)
             self.route(sagas.outbox, each.name, commands, concurrency=concurrency)
             self.route(each.outbox, producer, ResultReceiver(sagas, producer=each.name))
         self._duties.append(partial(Timers, sagas))

@@ -5,11 +5,12 @@ import signal
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 
 from duraspec.core import DuraspecError
+from duraspec.core._collecting import seldom_collecting
 from duraspec.workers import _options
 from duraspec.workers._metrics import Metrics
 from duraspec.workers._roster import Roster
@@ -18,6 +19,8 @@ from duraspec.workers._supervisor import supervise, until_drained
 from duraspec.workers._transport import log
 
 Result = TypeVar("Result")
+
+_OBJECTS_IN_FLIGHT = 50_000
 
 
 class Worker(Roster):
@@ -166,7 +169,8 @@ class Worker(Roster):
         numbers = (signal.SIGTERM, signal.SIGINT) if on_main_thread else ()
         before = {number: signal.signal(number, self._signalled) for number in numbers}
         try:
-            return loop.run_until_complete(work)
+            with seldom_collecting(_OBJECTS_IN_FLIGHT) if on_main_thread else nullcontext():
+                return loop.run_until_complete(work)
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)

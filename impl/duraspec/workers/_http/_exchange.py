@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from typing import NamedTuple
 
 import httpx
@@ -28,6 +29,8 @@ TOTAL_SECONDS = 10.0
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=2)
 _ABOUT_THE_MESSAGE = tuple(f"http_{status}" for status in (400, 409, 413, 415, 422))
 
+_tls_context = cache(httpx.create_ssl_context)  # Reading the certificates takes a while.
+
 
 class Response(NamedTuple):
     status: int
@@ -47,7 +50,7 @@ class Exchange:
     async def post(
         self, url: str, headers: Mapping[str, str], body: bytes
     ) -> Response | NoResponse:
-        self._pool = self._pool or httpx.AsyncHTTPTransport(limits=_LIMITS)
+        self._pool = self._pool or httpx.AsyncHTTPTransport(_tls_context(), limits=_LIMITS)
         progress = _Progress()
         request = httpx.Request(
             "POST",
