@@ -8,7 +8,7 @@ import pytest
 
 from duraspec.core import Data
 from duraspec.outbox import Refused
-from duraspec.sql import Database, Participant, Sagas
+from duraspec.sql import Database, Participant, Sagas, ScratchDatabase
 from duraspec.workers import (
     CommandReceiver,
     Message,
@@ -17,7 +17,7 @@ from duraspec.workers import (
     current_traceparent,
     handles,
 )
-from tests.support.databases import on, run_async
+from tests.support.databases import on, run_async, table_of
 from tests.workers.services import TRIP, Trip
 from tests.workers.support import PATIENCE, START, drain_virtually, eventually, states
 
@@ -83,13 +83,44 @@ def test_a_pause_of_any_length_loses_no_result_and_spends_no_attempts(memory):
     trip.sagas.operate(name, "pause", actor="ops", reason="looking", now=START)
     worker = Worker().orchestrate(trip.sagas, *trip.services)
     assert not drain_virtually(worker, timedelta(seconds=5))
-    (result,) = trip.flight.outbox.receipts().receipts
-    assert (result.state, result.attempt, len(trip.calls)) == ("acknowledged", 1, 1)
+    (command,) = trip.sagas.outbox.receipts().receipts
+    assert not trip.flight.outbox.receipts().receipts
+    assert (command.state, command.attempt, len(trip.calls)) == ("acknowledged", 1, 1)
 
     trip.sagas.operate(name, "resume", actor="ops", reason="fine", now=START + year)
     assert drain_virtually(worker, start=START + year)
     assert trip.status(name) == "completed"
     assert len(trip.calls) == 2
+
+
+def test_a_result_commits_with_its_command_only_within_one_database(database):
+    trip = Trip(database)
+    name, twin = trip.start("a"), ScratchDatabase(database.engine, join=database.prefix)
+    hotel = Participant(twin, "hotel")
+    hotel.register(TRIP, "hotel", execute=lambda call: None, compensate=lambda call: None)
+    assert Worker().orchestrate(trip.sagas, trip.flight, hotel).drain(PATIENCE)
+    assert trip.status(name) == "completed"
+    assert [len(each.outbox.receipts().receipts) for each in trip.services] == [0, 1]
+
+
+def test_a_result_that_cannot_be_applied_at_once_goes_by_the_outbox(database):
+    trip = Trip(database)
+    trip.sagas.outbox.configure(max_backlog=1)  # The command in hand fills it.
+    name = trip.start("a")
+    assert Worker().orchestrate(trip.sagas, *trip.services).drain(PATIENCE)
+    assert (trip.status(name), len(trip.calls)) == ("completed", 2)
+    assert [len(each.outbox.receipts().receipts) for each in trip.services] == [1, 0]
+
+
+def test_a_result_that_is_refused_at_once_is_left_for_an_operator_to_see(memory):
+    trip = Trip(memory)
+    trip.start("a")
+    with memory.engine.begin() as connection:
+        connection.execute(table_of(memory, "sagas").delete())
+    worker = Worker().orchestrate(trip.sagas, *trip.services)
+    drain_virtually(worker, timedelta(seconds=5), start=memory.now())
+    (result,) = trip.flight.outbox.receipts().receipts
+    assert (result.state != "acknowledged", result.attempt > 0, len(trip.calls)) == (True, True, 1)
 
 
 def test_a_command_from_an_untrusted_producer_is_refused_for_good(memory):
@@ -117,7 +148,10 @@ def test_every_step_runs_in_the_trace_that_started_the_saga(memory):
     trip, traces = Trip(memory), []
     trip.before = lambda call: traces.append(current_traceparent())
     trip.start("a", traceparent=TRACE)
-    assert Worker().orchestrate(trip.sagas, *trip.services).drain(PATIENCE)
+    worker = Worker().orchestrate(trip.sagas, trip.flight)
+    worker.route(trip.sagas.outbox, "hotel", CommandReceiver(trip.hotel))
+    worker.route(trip.hotel.outbox, "orchestrator", ResultReceiver(trip.sagas, producer="hotel"))
+    assert worker.drain(PATIENCE)
     assert traces == [TRACE, TRACE]
     assert trip.hotel.outbox.receipts().receipts[0].label.causation.traceparent == TRACE
 

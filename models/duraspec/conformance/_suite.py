@@ -1,8 +1,7 @@
 """The suite: every machine that a target declares, at every level."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,10 +31,13 @@ from duraspec.conformance._session import Session
 from duraspec.conformance._shrinking import shrink
 from duraspec.conformance._targets._target import Target
 from duraspec.core import DuraspecError
+from duraspec.core._collecting import seldom_collecting
 from duraspec.wire import MACHINE_NAMES, Trace, case_line
 from duraspec.worlds import World, load_world
 
 _MOST_STORIES = 3
+# A tour is a great many objects without cycles, and scanning them took a third of a run.
+_TOUR_OBJECTS = 200_000
 
 
 def conform(
@@ -59,7 +61,7 @@ def conform(
     subjects = [_subject(each) for each in dict.fromkeys(machines) if each not in SUBJECTS]
     run = Run(target, known_failures)
     suite = _Suite(run, phases, seed, effort, fail_fast, save, on_progress)
-    with run.surviving_the_adapter(), _seldom_collecting(), run.open() as session:
+    with run.surviving_the_adapter(), seldom_collecting(_TOUR_OBJECTS), run.open() as session:
         declared = session.hello.machines
         run.left_out += (f"{name}/{level}/" for name in declared for level in declared[name].levels)
         if not machines:
@@ -85,17 +87,6 @@ def conform(
                     on_progress=on_progress,
                 )
     return run.report(seed)
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """A tour is a great many objects without cycles, which the collector would scan in vain."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _require_among(kind: str, given: Iterable[str], allowed: Sequence[str]) -> None:

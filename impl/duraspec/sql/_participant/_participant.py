@@ -5,11 +5,9 @@ from contextlib import nullcontext
 from typing import Any, Self, TypeAlias
 
 from duraspec import participant
-from duraspec.core import Json, Rejected, frozen
-from duraspec.outbox import Causation, Message, UnknownOutcomePolicy
-from duraspec.outbox._limits import is_id
+from duraspec.core import Json, Rejected
 from duraspec.outbox.store._validation import MOST_IN_A_BATCH
-from duraspec.participant import CommandEnvelope, Descriptor, Reason, ResultEnvelope, Service, Trust
+from duraspec.participant import CommandEnvelope, Descriptor, Reason, Service, Trust
 from duraspec.participant._step import authorize
 from duraspec.saga import CancelMode, Definition, Phase
 from duraspec.saga._definition import digest_of
@@ -22,32 +20,13 @@ from duraspec.sql._participant._batch import Batch, subject_of
 from duraspec.sql._participant._call import Handler
 from duraspec.sql._participant._enclosure import savepoint
 from duraspec.sql._participant._operator_side import Announcement, OperatorSide
+from duraspec.sql._participant._reply import Reply
 from duraspec.sql._participant._results import Handling
 from duraspec.sql._transaction import Transaction
 from duraspec.wire import WireError, codec
 
-RESULT_KIND = "saga.result"
-
 Handlers: TypeAlias = Mapping[str, Handler]
 """By phase."""
-
-
-@frozen
-class _Reply:
-    destination: str
-    traceparents: Mapping[str, str | None]
-
-    def message(self, result: ResultEnvelope) -> Message:
-        trace = self.traceparents.get(result.command_id)
-        return Outbox.message(
-            self.destination,
-            RESULT_KIND,
-            codec(ResultEnvelope).encode(result),
-            external_idempotency_key=result.event_id,
-            unknown_outcome_policy=UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY,
-            # A sender's bad trace header is no reason to refuse its command.
-            causation=Causation(traceparent=trace) if is_id(trace) else None,
-        )
 
 
 class Participant(OperatorSide):
@@ -136,7 +115,7 @@ class Participant(OperatorSide):
         result is not sent, and you pass it on within the same transaction.
         """
         command = self._admitted(envelope, producer)
-        reply = _Reply(producer, {command.command_id: traceparent}) if enqueue else None
+        reply = Reply(producer, {command.command_id: traceparent}) if enqueue else None
         (outcome,) = self._deliver([command], producer, connection, reply, now, separately=False)
         assert isinstance(outcome, Handling)
         return outcome
@@ -155,6 +134,21 @@ class Participant(OperatorSide):
 
         `traceparents` are by command id.
         """
+        reply = Reply(producer, traceparents or {}) if enqueue else None
+        return self._handle_each(envelopes, producer, connection, reply, now)
+
+    announce_async = asynchronous(announce)
+    handle_async = asynchronous(handle)
+    handle_batch_async = asynchronous(handle_batch)
+
+    def _handle_each(
+        self,
+        envelopes: Iterable[CommandEnvelope | Json],
+        producer: str,
+        connection: Caller | None,
+        reply: Reply | None,
+        now: int | None,
+    ) -> list[Handling | Exception]:
         arrivals: list[CommandEnvelope | RejectedError] = []
         for envelope in envelopes:
             if len(arrivals) == MOST_IN_A_BATCH:
@@ -164,13 +158,8 @@ class Participant(OperatorSide):
             except RejectedError as refusal:
                 arrivals.append(refusal)
         commands = [each for each in arrivals if isinstance(each, CommandEnvelope)]
-        reply = _Reply(producer, traceparents or {}) if enqueue else None
         outcomes = iter(self._deliver(commands, producer, connection, reply, now, separately=True))
         return [each if isinstance(each, RejectedError) else next(outcomes) for each in arrivals]
-
-    announce_async = asynchronous(announce)
-    handle_async = asynchronous(handle)
-    handle_batch_async = asynchronous(handle_batch)
 
     def _configured(self) -> Service:
         if self._service is None:
@@ -196,7 +185,7 @@ class Participant(OperatorSide):
         commands: Sequence[CommandEnvelope],
         producer: str,
         caller: Caller | None,
-        reply: _Reply | None,
+        reply: Reply | None,
         now: int | None,
         *,
         separately: bool,
@@ -213,8 +202,10 @@ class Participant(OperatorSide):
                 at = transaction.estimated_now(now)
                 outcomes = batch.run(commands, at, separately=separately)
                 if reply:
-                    results = (each.result for each in outcomes if isinstance(each, Handling))
-                    messages = [reply.message(each) for each in results if each]
+                    handlings = (each for each in outcomes if isinstance(each, Handling))
+                    results = [result for each in handlings if (result := each.result)]
+                    left = reply.not_taken(results, self.name, transaction.connection, now)
+                    messages = map(reply.message, left)
                     self.outbox.enqueue_batch(messages, connection=transaction.connection, now=at)
             return outcomes
 
