@@ -44,6 +44,11 @@ def test_a_planted_fault_breaks_its_own_guarantees_alone(queue):
     assert report.summary.exit_status == 1
 
 
+def test_a_heartbeat_that_was_merely_nearby_is_not_blamed():
+    report = run(queues.SucceedsForAllThatAreHeld, effort=0.5, seed=1)
+    assert with_verdict(report, "broken") == {"no_loss"}
+
+
 def test_every_guarantee_has_a_planted_fault():
     assert set().union(*FAULTS.values()) == set(OF_A_QUEUE)
 

@@ -16,7 +16,16 @@ from duraspec.guarantees._examination import (
 )
 from duraspec.guarantees._queue import _scripts as scripts
 from duraspec.guarantees._queue._jobs import Traits
-from duraspec.guarantees._queue._moves import Claim, Enqueue, Move, Outcome, Race, Settle
+from duraspec.guarantees._queue._moves import (
+    Claim,
+    Enqueue,
+    Heartbeat,
+    Linger,
+    Move,
+    Outcome,
+    Race,
+    Settle,
+)
 from duraspec.guarantees._queue._playing import Script, play
 from duraspec.guarantees._queue._scene import Scene
 from duraspec.guarantees._queue._self_check import SelfCheck
@@ -33,7 +42,6 @@ _NEEDS = {
     "cancel": ("no cancel", names.CANCEL_STOPS),
     "heartbeat": ("no heartbeat or linger", names.HEARTBEAT_KEEPS_LEASE, names.STALE_HEARTBEAT),
 }
-_OF_AWKWARD_MOVES = (names.PAYLOADS_SURVIVE, names.ERROR_TEXTS_SURVIVE, names.TRANSACTIONAL_ENQUEUE)
 _NEED_A_LAPSE = (
     names.REDELIVERY,
     names.STALE_SUCCESS,
@@ -95,8 +103,7 @@ class QueueExamination(Examination[Move]):
 
     def _traced(self, scene: Scene, name: str, breach: Breach[Move]) -> tuple[str, Breach[Move]]:
         """Controls decide which guarantee is to blame, so that one fault is not taken for two."""
-        if name in _OF_AWKWARD_MOVES:
-            plain = [next(_plainer(move), move) for move in breach.moves]
+        if plain := _without_the_subject(name, breach.moves):
             for other, found in self._control(plain).items():
                 if other not in scene.trial.breaches:
                     return other, found
@@ -128,6 +135,15 @@ def _fixed(moves: Sequence[Move]) -> Script:
 def _wound_up(script: Script, scene: Scene) -> Iterable[Move]:
     yield from script(scene)
     yield from scripts.wind_up(scene)
+
+
+def _without_the_subject(name: str, moves: Sequence[Move]) -> list[Move]:
+    """The same moves but for what the guarantee is about, if that can be left out."""
+    if name == names.HEARTBEAT_KEEPS_LEASE:
+        return [move for move in moves if not isinstance(move, Heartbeat | Linger)]
+    if name in (names.PAYLOADS_SURVIVE, names.ERROR_TEXTS_SURVIVE, names.TRANSACTIONAL_ENQUEUE):
+        return [next(_plainer(move), move) for move in moves]
+    return []
 
 
 def _plainer(move: Move) -> Iterator[Move]:
