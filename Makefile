@@ -36,6 +36,10 @@ mutants: $(VENV)/.test ## Mutation testing of spec/
 crash: $(VENV)/.test ## Kill, freeze and cut off real workers on all three databases
 	$(BIN)/python -m tests.crash
 
+bench: $(VENV)/.bench ## Beside the peers, on a quiet machine. One row: make bench ROW=drain
+	$(BIN)/python -m pytest tests/benchmarks -q -o 'python_files=bench_*.py' -k '$(ROW)' \
+		--benchmark-columns median,iqr,rounds --benchmark-sort name
+
 clean:
 	rm -rf $(VENV) build
 

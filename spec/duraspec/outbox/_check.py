@@ -45,8 +45,11 @@ def check_record(record: Delivery | Malformed) -> Literal[True] | Rejected[Corru
 def is_well_formed(record: Delivery) -> bool:
     return (
         _has_sound_terms(record.terms)
-        and _are_integers(record.available_at, record.first_claimed_at)
-        and _are_integers(record.generation, record.attempt, record.retry_count)
+        and is_integer(record.available_at)
+        and (record.first_claimed_at is None or is_integer(record.first_claimed_at))
+        and is_integer(record.generation)
+        and is_integer(record.attempt)
+        and is_integer(record.retry_count)
         and is_integer(record.max_attempts, 1)
         and _has_sound_stage(record)
     )
@@ -58,7 +61,8 @@ def _has_sound_terms(terms: Terms) -> bool:
     return (
         all((label.namespace, label.owner_id, label.delivery_id, label.destination_ref))
         and all((label.kind, label.payload_digest))
-        and _are_integers(label.sequence, label.enqueued_at)
+        and is_integer(label.sequence)
+        and is_integer(label.enqueued_at)
         and is_integer(terms.visibility_timeout_ms, 1)
         and is_integer(terms.attempt_timeout_ms, 1)
         and is_valid_payload(payload)

@@ -4,7 +4,7 @@ from duraspec.core import Data, frozen, sha256
 from duraspec.outbox import _limits as limits
 from duraspec.outbox._commands import Message
 from duraspec.outbox._record import (
-    Causation,
+    NO_CAUSATION,
     Delivery,
     Label,
     Queued,
@@ -53,7 +53,7 @@ def new_delivery(
         ordering_key=message.ordering_key,
         payload_media_type=message.payload_media_type,
         payload_schema=message.payload_schema,
-        causation=None if message.causation == Causation() else message.causation,
+        causation=None if message.causation == NO_CAUSATION else message.causation,
     )
     terms = Terms(
         label=label,

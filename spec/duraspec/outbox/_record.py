@@ -79,6 +79,9 @@ class Causation:
     traceparent: str | None = None
 
 
+NO_CAUSATION = Causation()
+
+
 @frozen
 class Label:
     """The terms that a receipt shows."""

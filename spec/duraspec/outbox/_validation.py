@@ -15,7 +15,7 @@ from duraspec.outbox._commands import (
     Settle,
 )
 from duraspec.outbox._limits import TIMER_MS, YEAR_MS, is_id, is_meta
-from duraspec.outbox._record import Causation, Inline, Payload, Reference, UnknownOutcomePolicy
+from duraspec.outbox._record import NO_CAUSATION, Inline, Payload, Reference, UnknownOutcomePolicy
 
 
 def is_valid(command: Enqueue | Change) -> bool:
@@ -57,7 +57,7 @@ def is_valid_message(
     default_policy: UnknownOutcomePolicy = UnknownOutcomePolicy.PARK,
     max_inline_bytes: int = limits.MAX_INLINE_PAYLOAD_BYTES,
 ) -> bool:
-    causation = message.causation or Causation()
+    causation = message.causation or NO_CAUSATION
     required_ids = (message.delivery_id, message.destination_ref, message.kind)
     optional_ids = (
         message.idempotency_key,
@@ -73,7 +73,7 @@ def is_valid_message(
     policy = message.unknown_outcome_policy or default_policy
     return (
         all(map(is_id, required_ids))
-        and all(each is None or is_id(each) for each in optional_ids)
+        and all(is_id(each) for each in optional_ids if each is not None)
         and is_valid_payload(message.payload)
         and (
             not isinstance(message.payload, Inline)
@@ -95,8 +95,8 @@ def is_valid_message(
 
 def is_valid_payload(payload: Payload) -> bool:
     match payload:
-        case Inline(value):
-            return isinstance(value, Data)
+        case Inline():
+            return isinstance(payload.value, Data)
         case Reference(reference, digest, byte_length):
             return (
                 is_text(reference, limits.REFERENCE_BYTES)

@@ -8,7 +8,16 @@ from typing import Any
 from pydantic_core import CoreSchema, core_schema
 
 from duraspec.core import Json, Malformed
-from duraspec.wire._shapes import ANY, CALLER_DATA, Choice, Definitions, Lenient, Nullable, Shape
+from duraspec.wire._shapes import (
+    ANY,
+    CALLER_DATA,
+    Choice,
+    Definitions,
+    Lenient,
+    Nullable,
+    Scalar,
+    Shape,
+)
 
 REQUIRED = object()
 """In place of a default, for a member that has none."""
@@ -100,16 +109,29 @@ class Record(Shape):
     def _null_is_a_value(self) -> set[str]:
         return {member.name for member in self.fields if member.shape is CALLER_DATA}
 
+    @cached_property
+    def _writers(self) -> list[tuple[str, str | None, bool, Callable[[Any], Json] | None]]:
+        """A flat member has no name, and a scalar needs no writer."""
+        return [
+            (
+                member.attribute,
+                None if member.flat else member.name,
+                member.flat or member.default is None,
+                None if _is_scalar(member.shape) else member.shape.write,
+            )
+            for member in self.fields
+        ]
+
     def write(self, value: Any) -> Json:
         document = {}
-        for member in self.fields:
-            held = getattr(value, member.attribute)
-            if held is None and (member.flat or member.default is None):
+        for attribute, name, is_optional, write in self._writers:
+            held = getattr(value, attribute)
+            if held is None and is_optional:
                 continue
-            if member.flat:
-                document.update(member.shape.write(held))
+            if name is None and write:
+                document.update(write(held))
             else:
-                document[member.name] = member.shape.write(held)
+                document[name] = write(held) if write else held
         return document
 
     def schema(self, definitions: Definitions) -> Json:
@@ -144,6 +166,10 @@ class Record(Shape):
     def choices(self) -> dict[str, Choice]:
         """The members that could serve as a tag."""
         return {each.name: each.shape for each in self.fields if isinstance(each.shape, Choice)}
+
+
+def _is_scalar(shape: Shape) -> bool:
+    return isinstance(shape.inner if isinstance(shape, Nullable) else shape, Scalar)
 
 
 def _is_required(member: Member) -> bool:

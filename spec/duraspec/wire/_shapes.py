@@ -89,13 +89,15 @@ class Choice(Shape):
         return core_schema.no_info_plain_validator_function(self._read)
 
     def _read(self, document: Json) -> object:
+        if type(document) is str and document in self.options:
+            return self.options[document]
         for spelled, option in self.options.items():
             if spelled == document and type(spelled) is type(document):
                 return option
         raise ValueError(f"Input should be one of {', '.join(map(repr, self.options))}")
 
     def write(self, value: Any) -> Json:
-        return value.value if isinstance(value, Enum) else value
+        return value._value_ if isinstance(value, Enum) else value
 
     def schema(self, definitions: Definitions) -> Json:
         return {"enum": list(self.options)}

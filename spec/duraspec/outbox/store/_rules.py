@@ -119,11 +119,11 @@ def _is_repeat(command: Change, reason: outbox.Reason) -> bool:
 
 def _for_the_record(command: Change, policy: Policy) -> outbox.Command:
     match command:
-        case Begin(now, _, token):
-            return outbox.Begin(now, token)
-        case Settle(now, _, token, outcome):
+        case Begin():
+            return outbox.Begin(command.now, command.attempt_token)
+        case Settle():
             backoff = policy.retry_backoff_ms, policy.max_retry_backoff_ms
-            return outbox.Settle(now, token, outcome, *backoff)
+            return outbox.Settle(command.now, command.attempt_token, command.outcome, *backoff)
         case Heartbeat(now, _, token, activity):
             return outbox.Heartbeat(now, token, activity)
         case Cancel(now, _, reason):
