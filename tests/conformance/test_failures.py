@@ -103,7 +103,7 @@ def test_an_unsupported_command_is_never_a_pass(lacking):
 def test_a_machine_that_is_not_declared_is_inconclusive():
     report = conform(PythonTarget(Faithful), ORDERS, "fault", effort=0)
     assert report.summary.exit_status == 3
-    assert report.not_checked == ("fault: not declared at level transition or store",)
+    assert report.not_checked == ("fault: the target does not declare it",)
 
 
 def test_a_target_may_give_no_reasons():

@@ -15,13 +15,11 @@ from duraspec.conformance._text import report_lines
 from duraspec.core import sha256
 from duraspec.wire import MACHINE_NAMES, Trace, machine_named, parse_json
 from duraspec.worlds import world_of
-from tests.seeded.table import check, field_bugs
+from tests.seeded.table import OWN_PHASE, check, field_bugs
 from tests.support import ROOT
 from tests.support.databases import KINDS, server_url
 
 FIXTURES = ROOT / "fixtures"
-# The earlier phases cannot see these, and take time.
-_PHASE_OF = {"lost_durability": "restart", "check_then_write_race": "concurrent"}
 
 
 def fixtures_are_current_and_cover_everything(machine):
@@ -48,7 +46,7 @@ def the_specification_raises_no_alarm(machine):
 
 
 def seeded_fault_is_caught(machine, name):
-    only = {"phases": [_PHASE_OF[name]]} if name in _PHASE_OF else {}
+    only = {"phases": [OWN_PHASE[name]]} if name in OWN_PHASE else {}
     report = check(machine, field_bugs(machine)[name], seed=1, **only)
     assert report.summary.exit_status == 1, "\n".join(report_lines(report))
     assert report.failures[0].vector

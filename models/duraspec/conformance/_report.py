@@ -189,8 +189,8 @@ class Report:
     """Lines of the known-failures file that matched no failure. They fail the run."""
     broken: str | None
     """How the adapter hung, died or broke the protocol, if that ended the run."""
+    guarantees: tuple[Assessment, ...]
     summary: Summary
-    guarantees: tuple[Assessment, ...] = ()
 
     @property
     def failures(self) -> list[Failure]:

@@ -124,7 +124,8 @@ class _Suite:
         offered = [each for each in levels if declaration and each in declaration.levels]
         offered = [each for each in offered if each != GUARANTEES]
         if not offered:
-            self.run.not_checked.append(f"{name}: not declared at level {' or '.join(levels)}")
+            where = f" at level {' or '.join(levels)}" if declaration else ""
+            self.run.not_checked.append(f"{name}: the target does not declare it{where}")
             self.run.is_partial |= declaration is None
         for level in offered:
             if self.fail_fast and any(check.cases.failed for check in self.run.checks):
