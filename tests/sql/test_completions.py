@@ -176,7 +176,7 @@ def test_listings_filter_and_page_in_byte_order(completions):
     [
         (lambda each: each.lease("hook"), "destination should be"),
         (lambda each: each.lease(HOOK, 17), "hook.*invalid_command"),
-        (lambda each: each.track(7), "invalid_command"),
+        (lambda each: each.track(""), "invalid_command"),
         (lambda each: each.end("a", "done"), "a: not_terminal"),
         (lambda each: each.subscribe("a", "hook", idempotency_key="\ud800"), "invalid_command"),
         (lambda each: each.configure("hook", "http://127.0.0.1:9/"), "hook: binding_conflict"),

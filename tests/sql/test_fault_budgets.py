@@ -64,9 +64,9 @@ def test_a_chunk_commits_with_the_callers_rows_or_not_at_all(database, budgets, 
         caller.execute(orders.insert().values(id=1))
         attempt.fault(*BAD_ITEM, connection=caller)
         attempt.commit({"line": 9}, connection=caller)
-        assert budgets.get("import").budget.commits == 0
+        assert budgets.find("import").budget.commits == 0
         caller.rollback()
-        assert (budgets.get("import").checkpoint, stored(database, orders)) == (None, [])
+        assert (budgets.find("import").checkpoint, stored(database, orders)) == (None, [])
 
         caller.execute(orders.insert().values(id=1))
         attempt.commit({"line": 9}, connection=caller)
@@ -81,7 +81,7 @@ def test_a_retry_is_reserved_after_the_rollback_and_before_the_wait(database, bu
 
     class Watching(Event):
         def wait(self, timeout):
-            seen.append((timeout, budgets.get("import").budget, caller.in_transaction()))
+            seen.append((timeout, budgets.find("import").budget, caller.in_transaction()))
 
     slow = replace(POLICY, backoff=fault.Fixed(2_500_000_000))
     with database.engine.connect() as caller:
@@ -92,7 +92,7 @@ def test_a_retry_is_reserved_after_the_rollback_and_before_the_wait(database, bu
     ((seconds, waiting, was_open),) = seen
     assert (seconds, waiting.status, was_open) == (2.5, Status.BACKING_OFF, False)
     assert waiting.reservations == (fault.Reservation(*TIMEOUT, 1),)
-    assert (budgets.get("import").budget.status, stored(database, orders)) == (Status.STARTED, [])
+    assert (budgets.find("import").budget.status, stored(database, orders)) == (Status.STARTED, [])
 
 
 def test_a_commit_safe_skip_keeps_the_transaction_and_outlives_a_retry(database, budgets, orders):
@@ -103,7 +103,7 @@ def test_a_commit_safe_skip_keeps_the_transaction_and_outlives_a_retry(database,
         attempt.fault(*TIMEOUT, connection=caller)
         attempt.commit(9, connection=caller)
         caller.commit()
-    budget = budgets.get("import").budget
+    budget = budgets.find("import").budget
     assert (budget.status, budget.skips.process, budget.no_rollback_count) == (Status.STOPPED, 1, 1)
 
 
@@ -173,7 +173,7 @@ def test_of_two_writers_reserving_one_ordinal_one_is_stale(database, budgets):
     with paused(database, retry, before="FOR UPDATE|BEGIN IMMEDIATE") as slower:
         assert retry().ordinal == 1
     assert slower.exception().reason == fault.Reason.STALE_RESERVATION
-    budget = budgets.get("import").budget
+    budget = budgets.find("import").budget
     assert (budget.retries.process, budget.rollback_count) == (1, 1)
 
 
@@ -198,7 +198,7 @@ def test_a_stop_spends_a_retry_only_once_it_is_reserved(budgets, during_the_wait
 
     with pytest.raises(AttemptEndedError, match="stopped"):
         budgets.begin("import", POLICY, stop=Stop()).fault(*TIMEOUT, connection=None)
-    assert budgets.get("import").budget.retries.total == spent
+    assert budgets.find("import").budget.retries.total == spent
 
 
 @pytest.mark.parametrize(("applied", "resumed"), [(True, 20), (False, 10)])
@@ -226,8 +226,8 @@ def test_a_commit_in_doubt_waits_for_an_operator(database, budgets, applied, res
         (lambda budgets, _: budgets.begin("a", replace(POLICY, skip_limit=9)), "another policy"),
         (lambda budgets, _: budgets.begin("b", replace(POLICY, skip_limit=-1)), "skip_limit"),
         (lambda budgets, _: budgets.begin("b", replace(POLICY, revision="")), "empty_token"),
-        (lambda budgets, _: budgets.begin("b", None), "well-formed"),
-        (lambda budgets, _: budgets.get("x" * 257), "256 bytes"),
+        (lambda budgets, _: budgets.begin("b", replace(POLICY, backoff=7)), "well-formed"),
+        (lambda budgets, _: budgets.find("x" * 257), "256 bytes"),
         (lambda budgets, _: budgets.apply("a", fault.Crash(), checkpoint=1), "with a commit"),
         (lambda budgets, _: budgets.policy([], first_delay=5), "timedelta"),
         (lambda _, attempt: attempt.commit(1), "connection="),
@@ -237,10 +237,10 @@ def test_a_commit_in_doubt_waits_for_an_operator(database, budgets, applied, res
 )
 def test_misuse_is_explained_and_changes_nothing(budgets, misuse, complaint):
     attempt = budgets.begin("a", POLICY)
-    before = budgets.get("a")
+    before = budgets.find("a")
     with pytest.raises(StoreError, match=complaint):
         misuse(budgets, attempt)
-    assert (budgets.get("a"), budgets.get("b")) == (before, None)
+    assert (budgets.find("a"), budgets.find("b")) == (before, None)
 
 
 def test_names_are_compared_byte_for_byte(database):
@@ -279,7 +279,7 @@ def test_a_row_beyond_its_limits_is_corrupt_even_with_a_right_checksum(budgets):
     overspent = replace(record.budget, reservations=(fault.Reservation(*TIMEOUT, 3),))
     budgets._run(lambda each: budgets._rows.save(each, replace(record, budget=overspent)))
     with pytest.raises(CorruptRowError, match="limits"):
-        budgets.get("import")
+        budgets.find("import")
 
 
 def test_no_operation_scans_the_finished_steps(database, budgets):
@@ -311,7 +311,7 @@ def test_a_chunk_joins_an_async_transaction(database, budgets):
             await caller.rollback()
             await budgets.apply_async("import", commit, checkpoint=2, connection=caller)
             await caller.commit()
-        return await budgets.get_async("import")
+        return await budgets.find_async("import")
 
     record = run_async(database, scenario)
     assert (record.budget.commits, record.checkpoint.value) == (1, 2)

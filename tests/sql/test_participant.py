@@ -310,7 +310,8 @@ def test_a_purge_takes_only_old_gates_that_need_no_attention(database):
     service.handle(command("compensate", saga_id="touched"), producer=PRODUCER, now=1_000)
 
     old = {"older_than": timedelta(seconds=1), "now": 2_000, "actor": "ops"}
-    assert [service.purge(**old, limit=1) for _ in range(3)] == [1, 1, 0]
+    purged = [service.purge(**old, limit=1) for _ in range(3)]
+    assert purged == [[("a", "reserve")], [("b", "reserve")], []]
     assert [each.row.saga_id for each in service.gates()] == ["halted", "touched"]
     assert service.inbox("a") == []
     assert [(each.action, each.actor) for each in database.audit_trail()] == [("purge", "ops")] * 2
@@ -331,6 +332,7 @@ def test_a_corrupt_gate_is_named_left_alone_and_stops_no_other(database, damage)
     assert (type(error), error.key) == (CorruptRowError, ("stock", "1", "reserve"))
     assert handling.result.status == "succeeded"
     assert [each.key for each in service.gates()] == [("2", "reserve")]
+    assert service.purge(timedelta(), limit=1, now=2**50) == [("2", "reserve")]
     assert len(service.inbox("1")) == 1
     with database.engine.connect() as connection:
         assert connection.execute(select(table).filter_by(saga_id="1")).one() == damaged
@@ -353,7 +355,7 @@ def test_history_slows_upkeep(database):
         service.gates(after=("s998", "reserve"))
         service.gates(needs_attention=True)
         service.inbox("s7")
-        assert service.purge(timedelta(seconds=1), limit=3) == 3
+        assert len(service.purge(timedelta(seconds=1), limit=3)) == 3
 
     assert full_scans(database, work, *names) == []
     for name in names:

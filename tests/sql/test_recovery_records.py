@@ -104,8 +104,8 @@ def test_sweep_overwrites_finished_and_sqlite_deferred_upgrade(database, records
     with paused(database, lambda: records.apply("a", exact.SubmissionStarted()), before="^UPDATE"):
         finishing = in_thread(records.finish, "a", APPLIED)
         assert blocked_or_done(database, finishing)
-    assert finishing.result(PATIENCE) == records.get("a")
-    assert records.get("a").revision == 4
+    assert finishing.result(PATIENCE) == records.find("a")
+    assert records.find("a").revision == 4
 
 
 @on_servers
@@ -131,9 +131,9 @@ def test_sent_before_commit(database, records, orders, joining):
         for end, expected in ((caller.rollback, None), (caller.commit, RECORDS[0])):
             caller.execute(orders.insert().values(id=1))
             records.apply("a", OPEN, connection=caller)
-            assert (records.get("a", connection=caller), records.get("a")) == (RECORDS[0], None)
+            assert (records.find("a", connection=caller), records.find("a")) == (RECORDS[0], None)
             end()
-            assert records.get("a") == expected
+            assert records.find("a") == expected
 
 
 @on_servers
@@ -148,7 +148,7 @@ def test_time_zone_shifts_due(database, records):
     with ScratchDatabase(database.url, join=database.prefix) as elsewhere:  # noqa: SIM117
         with listening(elsewhere.engine, "engine_connect", shift):
             Provider().once(RecoveryRecords(elsewhere)).run("a")
-    assert before <= records.get("a").effect_deadline_unix_millis - 3_600_000 <= database.now()
+    assert before <= records.find("a").effect_deadline_unix_millis - 3_600_000 <= database.now()
 
 
 def test_racing_replicas_get_one_answer_for_one_charge(records):
@@ -202,8 +202,8 @@ def test_a_corrupt_row_is_named_left_alone_and_passed_over(
     assert not [sql for sql, _ in sent if sql.startswith(("UPDATE", "DELETE"))]
     assert provider.requests == []
     assert records.records(limit=1) == [KeyedRecord("good", RECORDS[-1])]
-    assert records.purge(DAY, limit=1, now=2**50) == 1
-    assert (records.get("good"), records.counts()["unfinished"]) == (None, 1)
+    assert records.purge(DAY, limit=1, now=2**50) == ["good"]
+    assert (records.find("good"), records.counts()["unfinished"]) == (None, 1)
     assert "'bad'" in caplog.text
 
 
@@ -221,8 +221,8 @@ def test_an_operator_lists_finishes_and_purges_with_a_trail(database, records):
     assert [each.key for each in records.records(outcome=Outcome.APPLIED)] == ["b"]
     counted = {name: count for name, count in records.counts().items() if count}
     assert counted == {"unfinished": 2, "applied": 1}
-    assert records.purge(timedelta(seconds=1), now=6_000) == 0
-    assert records.purge(timedelta(seconds=1), now=6_001, actor="cron") == 1
+    assert records.purge(timedelta(seconds=1), now=6_000) == []
+    assert len(records.purge(timedelta(seconds=1), now=6_001, actor="cron")) == 1
     assert [each.key for each in records.records()] == ["a", "c"]
     trail = [(each.actor, each.action) for each in database.audit_trail(machine="exact")]
     assert trail == [("ops", "finish"), ("cron", "purge")]
@@ -232,13 +232,13 @@ def test_an_operator_lists_finishes_and_purges_with_a_trail(database, records):
 @pytest.mark.parametrize(
     ("misuse", "complaint"),
     [
-        (lambda records: records.get(""), "key is text"),
+        (lambda records: records.find(""), "key is text"),
         (lambda records: records.open("k" * 257), "key is text"),
-        (lambda records: records.apply("a", "open"), "expected a command"),
-        (lambda records: records.finish("a", "applied"), "expected a result"),
+        (lambda records: records.apply("a", "open"), "command should be an Open"),
+        (lambda records: records.finish("a", "applied"), "result should be"),
         (lambda records: records.finish("b", APPLIED), "not_open"),
         (lambda records: records.compare_and_swap("a", 0, RECORDS[0]), "cannot follow"),
-        (lambda records: records.compare_and_swap("a", 0, {}), "expected a record"),
+        (lambda records: records.compare_and_swap("a", 0, {}), "should be a Record, not dict"),
         (
             lambda records: write(records.open("a"), [replace(RECORDS[2], preparation=None)]),
             "phase",
@@ -268,7 +268,7 @@ def test_history_slows_upkeep(database, records, table):
         records.apply("open", OPEN)
         assert len(records.records(outcome="unfinished")) == 1
         assert len(records.records(after="old-5", limit=5)) == 5
-        assert records.purge(NO_WAIT, limit=10, now=100) == 10
+        assert len(records.purge(NO_WAIT, limit=10, now=100)) == 10
 
     assert full_scans(database, work, "recovery_records") == []
     with rows_read(database, "recovery_records") as count:

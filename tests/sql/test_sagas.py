@@ -179,7 +179,10 @@ def test_an_authority_that_lapses_before_the_commit_undoes_everything(database, 
 def test_the_id_of_a_purged_saga_is_refused_and_leaves_nothing(database, sagas):
     sagas.start(CHECKOUT, "order", saga_id="once", now=0)
     sagas.receive([answer(*commands(sagas), "rejected")], now=1)
-    assert sagas.purge(older_than=timedelta(days=1)) == ["once"]
+    assert sagas.purge(timedelta.max) == []
+    assert sagas.purge(timedelta(days=1), actor="cron") == ["once"]
+    entry = sagas.database.audit_trail(machine="saga")[-1]
+    assert (entry.action, entry.actor, entry.details.value["deleted"]) == ("purge", "cron", 1)
     with database.engine.begin() as connection, refused("request_conflict"):
         sagas.start(CHECKOUT, "order", saga_id="once", connection=connection)
     assert (sagas.summaries(), sagas.next_timer_due()) == ([], None)
@@ -247,7 +250,7 @@ def test_mistakes_are_named(sagas):
         (lambda: sagas.register(changed), "version 1 of the workflow 'checkout': definition_conf"),
         (lambda: sagas.start(changed, "a"), "was registered with other steps"),
         (lambda: sagas.start(("checkout", 2**70), "a"), "is not registered"),
-        (lambda: sagas.start("checkout", "a"), "or its name and version"),
+        (lambda: sagas.start("checkout", "a"), "workflow should be a Definition or"),
         (lambda: sagas.start(CHECKOUT, 17), "business_key should be text, not int"),
         (lambda: sagas.start(CHECKOUT, "a", input={1, 2}), "input .the value is not JSON"),
         (lambda: sagas.start(CHECKOUT, "a", deadline="soon"), "deadline should be"),
@@ -256,7 +259,8 @@ def test_mistakes_are_named(sagas):
         (lambda: sagas.operate("a", "pause", **OPERATOR), "the saga 'a': not_found"),
         (lambda: sagas.receive([("stock", {"saga_id": "a"})]), "a pair of its producer and"),
         (lambda: sagas.summaries(limit=0), "1 to 1,000 rows"),
-        (lambda: sagas.purge(older_than=7), "should be a timedelta"),
+        (lambda: sagas.purge(7), "should be a timedelta"),
+        (lambda: sagas.purge(-timedelta(days=1)), "cannot be negative"),
     ]:
         with pytest.raises(StoreError, match=words):
             mistake()

@@ -15,6 +15,7 @@ from tests.support.databases import (
     full_scans,
     in_thread,
     kind_of,
+    on,
     on_servers,
     paused,
     table_of,
@@ -151,6 +152,37 @@ def test_a_definition_is_not_retired_under_an_open_start(database, sagas):
     deprecating.result()
     with pytest.raises(RejectedError, match="definition_in_use"):
         sagas.advance("checkout", 1, "retired")
+
+
+@on_servers
+@pytest.mark.parametrize("change", ["set_limits", "advance", "operate"])
+def test_overlapping_starts_do_not_keep_an_operator_out(database, sagas, change):
+    sagas.set_limits(max_actions=5)
+    sagas.start(CHECKOUT, "old", saga_id="old")
+    arguments, keywords, reason = {
+        "set_limits": ((), {"max_unfinished": 1}, "tenant_quota_exceeded"),
+        "advance": (("checkout", 1, "deprecated"), {}, "definition_inactive"),
+        "operate": (("old", "pause"), OPERATOR, None),
+    }[change]
+    with caller(database) as connection:
+        sagas.start(CHECKOUT, "open", connection=connection)
+        changing = in_thread(getattr(sagas, change), *arguments, **keywords)
+        assert blocked_or_done(database, changing)
+        later = in_thread(sagas.start, CHECKOUT, "later")
+        assert blocked_or_done(database, later, waiters=2)
+        assert sagas.start(CHECKOUT, "also open", connection=connection).created
+    changing.result()
+    assert getattr(later.exception(), "reason", later.exception()) == reason
+
+
+@on("sqlite")  # The only one that takes a value of another type.
+def test_a_claim_goes_past_a_corrupt_timer(database, sagas):
+    for now, saga_id in enumerate("ab"):
+        sagas.start(CHECKOUT, saga_id, saga_id=saga_id, now=now)
+    with database.engine.begin() as connection:
+        timers = table_of(database, "saga_timers").name
+        connection.exec_driver_sql(f"UPDATE {timers} SET due_at = 0.5 WHERE saga_id = 'a'")
+    assert [each.saga_id for each in sagas.claim_timers(1, now=TIMEOUT + 1)] == ["b"]
 
 
 def _row(database, saga_id):

@@ -187,9 +187,10 @@ def paused(database, function, *, before):
             future.exception(PATIENCE)
 
 
-def blocked_or_done(database, future):
+def blocked_or_done(database, future, waiters=1):
     """Wait until the call has ended (False) or is waiting for a lock on our tables (True).
 
+    `waiters` includes the calls that were waiting already.
     SQLite cannot say who waits, so there a call counts as blocked if it lasts 0.2 s.
     """
     if kind_of(database) == "sqlite":
@@ -206,7 +207,7 @@ def blocked_or_done(database, future):
             else:
                 query = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
                 waiting = connection.exec_driver_sql(query).scalars()
-            return any(database.prefix in str(each) for each in waiting)
+            return sum(database.prefix in str(each) for each in waiting) >= waiters
 
     _wait_for(lambda: future.done() or is_waiting())
     return not future.done()

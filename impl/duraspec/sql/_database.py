@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from sqlalchemy import URL, Engine
 from sqlalchemy.exc import DBAPIError
 
+from duraspec.core import is_integer
+from duraspec.sql._arguments import Checked
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._audit import AuditEntry, read_audit
 from duraspec.sql._backend import Backend, Caller
@@ -13,6 +15,7 @@ from duraspec.sql._engines import adopt_engine, open_engine, parse_url
 from duraspec.sql._errors import SchemaError, StoreError
 from duraspec.sql._failures import summary
 from duraspec.sql._listener import Listener
+from duraspec.sql._paging import require_limit
 from duraspec.sql._schema import _migrate
 from duraspec.sql._schema._builder import LONGEST_PREFIX
 
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 SCRATCH = "dsscratch_"
 
 
-class Database:
+class Database(Checked):
     """SQLite, PostgreSQL or MariaDB, by URL or by an engine of your own. Safe across threads.
 
     Every table's name begins with `prefix`. Nothing connects until it is needed.
@@ -66,8 +69,6 @@ class Database:
         except DBAPIError as error:
             raise SchemaError(f"cannot upgrade the schema: {summary(error)}") from error
 
-    upgrade_async = asynchronous(upgrade)
-
     def upgrade_sql(self, *, from_version: int = 0) -> str:
         """The statements that `upgrade` would run. Connects to nothing."""
         return _migrate.upgrade_script(self.engine.dialect, self._backend.schema, from_version)
@@ -102,17 +103,13 @@ class Database:
         limit: int = 100,
     ) -> list[AuditEntry]:
         """Operators' actions, oldest first. The next page is `after` the last `number`."""
+        require_limit(limit)
+        if not is_integer(after):
+            raise StoreError(f"after should be the number of an entry, not {after!r}")
         table = self._backend.schema["audit"]
+        filters = {"machine": machine, "store": store, "subject": subject}
         return self._backend.run(
-            lambda transaction: read_audit(
-                transaction,
-                table,
-                after,
-                max(limit, 0),
-                machine=machine,
-                store=store,
-                subject=subject,
-            ),
+            lambda transaction: read_audit(transaction, table, after, limit, **filters),
             read_only=True,
         )
 
@@ -121,6 +118,10 @@ class Database:
         if self._owns_engine:
             self.engine.dispose()
 
+    upgrade_async = asynchronous(upgrade)
+    schema_version_async = asynchronous(schema_version)
+    now_async = asynchronous(now)
+    audit_trail_async = asynchronous(audit_trail)
     close_async = asynchronous(close)
 
     def __enter__(self) -> Self:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Select, Table
+from sqlalchemy import Delete, Select, Table
 from sqlalchemy.ext.compiler import compiles
 
 from duraspec.sql._types import MARIADB
@@ -12,10 +12,16 @@ class _Hinted(Select[Any]):
     inherit_cache = True
 
 
+class _HintedDelete(Delete):
+    inherit_cache = True
+
+
 @compiles(_Hinted, "sqlite")
-def _with_its_hint(query: _Hinted, compiler: Any, **options: Any) -> Any:
+@compiles(_HintedDelete, "sqlite")
+def _with_its_hint(statement: _Hinted | _HintedDelete, compiler: Any, **options: Any) -> Any:
     compiler.get_from_hint_text = lambda _table, hint: hint  # SQLAlchemy drops SQLite's hints.
-    return compiler.visit_select(query, **options)
+    visit = compiler.visit_select if isinstance(statement, _Hinted) else compiler.visit_delete
+    return visit(statement, **options)
 
 
 def through_index(table: Table, index: str) -> Select[Any]:
@@ -28,3 +34,8 @@ def through_index(table: Table, index: str) -> Select[Any]:
     for dialect in MARIADB:
         query = query.with_hint(table, f"FORCE INDEX ({index})", dialect)
     return query
+
+
+def delete_through_index(table: Table, index: str) -> Delete:
+    """Only SQLite takes a hint here, and only its statistics stay stale for good."""
+    return _HintedDelete(table).with_hint(f"INDEXED BY {index}", dialect_name="sqlite")

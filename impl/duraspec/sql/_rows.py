@@ -3,7 +3,7 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, Generic, TypeVar, cast
 
@@ -71,17 +71,8 @@ class RowMapping(Generic[Record]):
             raise corrupt(self.table, row, "it breaks the rules of its machine")
         return record
 
-    def sound_records(
-        self, rows: Iterable[Row], read: Callable[[Row], Record] | None = None
-    ) -> list[Record]:
-        """The records of a batch. A row that `read` or `record` finds corrupt is only logged."""
-        records = []
-        for row in rows:
-            try:
-                records.append((read or self.record)(row))
-            except CorruptRowError as error:
-                report(error)
-        return records
+    def sound_records(self, rows: Iterable[Row]) -> list[Record]:
+        return list(sound(rows, self.record))
 
     def _document(self, row: Row) -> Json:
         document = json.loads(row[self._rest]) if self._rest else {}
@@ -93,6 +84,15 @@ class RowMapping(Generic[Record]):
                     holder = holder.setdefault(parent, {})
                 holder[name] = json.loads(value) if isinstance(column.type, JsonText) else value
         return document
+
+
+def sound(rows: Iterable[Row], read: Callable[[Row], Record]) -> Iterator[Record]:
+    """The records of a batch. A row that `read` finds corrupt is only logged."""
+    for row in rows:
+        try:
+            yield read(row)
+        except CorruptRowError as error:
+            report(error)
 
 
 def report(error: CorruptRowError) -> None:

@@ -4,12 +4,16 @@ import secrets
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlalchemy import URL, Engine, Table, exists, select
 
 from duraspec.sql._database import SCRATCH, Database
 from duraspec.sql._schema._versions import VERSION_TABLE
 from duraspec.sql._transaction import Transaction
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncEngine
 
 
 class ScratchDatabase(Database):
@@ -23,7 +27,10 @@ class ScratchDatabase(Database):
     _PREFIX_RULE = "only the prefix of a scratch database can be joined"
 
     def __init__(
-        self, url_or_engine: str | URL | Engine | None = None, *, join: str | None = None
+        self,
+        url_or_engine: "str | URL | Engine | AsyncEngine | None" = None,
+        *,
+        join: str | None = None,
     ) -> None:
         with ExitStack() as undo:
             if url_or_engine is None:

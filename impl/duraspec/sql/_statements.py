@@ -23,7 +23,7 @@ from sqlalchemy import (
 from sqlalchemy import Text as PlainText
 from sqlalchemy.dialects import mysql, postgresql, sqlite
 
-from duraspec.sql._types import Serial, escape
+from duraspec.sql._types import escape
 
 Row: TypeAlias = Mapping[str, Any]
 Names: TypeAlias = tuple[str, ...]
@@ -101,8 +101,8 @@ def update_batch(table: Table, written: Names, key: Names, expect: Names) -> Exe
 
 @_cached
 def select_batch(table: Table, key: Names, lock: bool) -> Executable:
-    """PostgreSQL: the rows with these keys, locked in the order of the key."""
-    query = select(table).where(*_keyed(table, key)).order_by(*(table.c[name] for name in key))
+    """PostgreSQL: the rows with these keys, locked in the order given."""
+    query = select(table).where(*_keyed(table, key)).order_by(literal_column("batch_position"))
     return query.with_for_update(of=table) if lock else query
 
 
@@ -127,10 +127,10 @@ def _keyed(table: Table, key: Names) -> list[ColumnElement[bool]]:
 
 
 def _same_key(table: Table, batch: TableValuedAlias, key: Names) -> list[ColumnElement[bool]]:
-    if len(key) == 1 and table.c[key[0]].type is Serial:
-        # Given an equality, a planner that last saw the table empty may walk all of its key.
-        return [table.c[key[0]] == any_(postgresql.array([batch.c[key[0]]]))]
-    return [table.c[name] == batch.c[name] for name in key]
+    """Given only equalities, a planner that last saw the table empty may walk all of its key."""
+    first, *others = key
+    leading = table.c[first] == any_(postgresql.array([batch.c[first]]))
+    return [leading, *(table.c[name] == batch.c[name] for name in others)]
 
 
 def _few(batch: TableValuedAlias) -> ColumnElement[bool]:

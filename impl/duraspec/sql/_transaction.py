@@ -82,7 +82,7 @@ class Transaction:
             self.execute(statements.insert(table), rows)
 
     def find_many(self, table: Table, keys: Sequence[Row], *, lock: bool = False) -> list[Row]:
-        """Those that exist. One statement on PostgreSQL; elsewhere, give the keys in order."""
+        """Those that exist, locked in the order given. One statement on PostgreSQL."""
         if self.dialect == "postgresql" and len(keys) > 1:
             query = statements.select_batch(table, tuple(keys[0]), lock)
             return self.rows(query, statements.numbered(keys))

@@ -30,7 +30,8 @@ def milliseconds(duration: timedelta | None, name: str = "a duration") -> int | 
         return None
     if not isinstance(duration, timedelta):
         raise StoreError(f"{name} should be a timedelta, not {duration!r}")
-    return -(-duration // _MILLISECOND)
+    whole, part = divmod(duration, _MILLISECOND)
+    return whole + bool(part)
 
 
 def instant(moment: datetime | int) -> int:

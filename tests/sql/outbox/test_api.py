@@ -248,7 +248,7 @@ def test_receipts_come_in_pages_by_sequence(outbox):
     }
     with pytest.raises(RejectedError, match="choose from queued"):
         outbox.receipts(states=["done"])
-    for name, value in {"after": 2**63, "kind": 7, "limit": 0}.items():
+    for name, value in {"after": 2**63, "limit": 0}.items():
         with pytest.raises(RejectedError, match=f"{name}={value}"):
             outbox.receipts(**{name: value})
 
@@ -263,7 +263,7 @@ def test_what_operators_do_is_audited_with_the_change(database, outbox):
     outbox.retry("a", now=4)
     with pytest.raises(RejectedError, match="retry of the delivery 'a': not_applicable"):
         outbox.retry("a", actor="refused", now=5)
-    with pytest.raises(RejectedError, match="actor=7 is not text"):
+    with pytest.raises(StoreError, match="actor should be text or None, not int"):
         outbox.cancel("a", actor=7)
     outbox.cancel("a", actor="app", now=6)
     trail = database.audit_trail(machine="outbox", store="default", subject="a")

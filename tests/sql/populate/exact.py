@@ -31,11 +31,11 @@ def populate(database):
 
 def check(database):
     records, provider = RecoveryRecords(database), Provider()
-    far = records.get("far")
+    far = records.find("far")
     assert (far.intent, far.last_observed_unix_millis) == (INTENT, 2**63)
     assert [each.key for each in records.records(outcome="unfinished")] == ["far", "lost"]
 
     once = provider.once(records, clock=lambda: 2_000)
     assert once.run("paid", {"cents": 5}).value.value == {"charge": 1}
     assert once.run("lost", {"cents": 7}).state == "applied"
-    assert provider.requests == [records.get("lost").preparation.value.value["key"]]
+    assert provider.requests == [records.find("lost").preparation.value.value["key"]]

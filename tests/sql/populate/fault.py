@@ -30,7 +30,7 @@ def populate(database):
 
 def check(database):
     budgets = FaultBudgets(database)
-    assert budgets.get("done").budget.status == Status.COMPLETED
+    assert budgets.find("done").budget.status == Status.COMPLETED
 
     crashed, waiting = budgets.attempts("waiting")
     assert (crashed.budget.failure, waiting.budget.status) == ("crashed", Status.BACKING_OFF)

@@ -57,7 +57,7 @@ CREATE TABLE IF NOT EXISTS PREFIX_completion_subscriptions (
     CONSTRAINT PREFIX_completion_check_due CHECK (COALESCE(due_at, -1) = COALESCE(next_attempt_at, lease_expires_at, -1))
 );
 
-CREATE UNIQUE INDEX IF NOT EXISTS PREFIX_completion_by_key ON PREFIX_completion_subscriptions (store, tenant_id, namespace, kind, target_id, idempotency_key);
+CREATE UNIQUE INDEX IF NOT EXISTS PREFIX_completion_by_key ON PREFIX_completion_subscriptions (target_id, kind, tenant_id, namespace, store, idempotency_key);
 
 CREATE INDEX IF NOT EXISTS PREFIX_completion_by_state ON PREFIX_completion_subscriptions (state, store, subscription_id);
 
@@ -240,7 +240,7 @@ CREATE TABLE IF NOT EXISTS PREFIX_participant_gates (
     CONSTRAINT PREFIX_participant_fence_holds CHECK ((forward = 'cancelled') = (cancel = 'confirmed'))
 );
 
-CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_by_age ON PREFIX_participant_gates (updated_at, store);
+CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_by_age ON PREFIX_participant_gates (store, updated_at, saga_id, step);
 
 CREATE INDEX IF NOT EXISTS PREFIX_participant_gates_in_trouble ON PREFIX_participant_gates (needs_attention, store, saga_id, step) WHERE needs_attention IS NOT NULL;
 
@@ -291,7 +291,7 @@ CREATE TABLE IF NOT EXISTS PREFIX_recovery_records (
     CONSTRAINT PREFIX_recovery_records_revision CHECK (revision >= 0)
 );
 
-CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_finish ON PREFIX_recovery_records (store, finished_at) WHERE finished_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_finish ON PREFIX_recovery_records (store, finished_at, record_key) WHERE finished_at IS NOT NULL;
 
 CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_outcome ON PREFIX_recovery_records (store, outcome, record_key);
 
@@ -309,7 +309,7 @@ CREATE TABLE IF NOT EXISTS PREFIX_replay_nonces (
     PRIMARY KEY (store, producer, nonce)
 );
 
-CREATE INDEX IF NOT EXISTS PREFIX_replay_nonces_by_expiry ON PREFIX_replay_nonces (expires_at, store);
+CREATE INDEX IF NOT EXISTS PREFIX_replay_nonces_by_expiry ON PREFIX_replay_nonces (store, expires_at);
 
 CREATE TABLE IF NOT EXISTS PREFIX_saga_definitions (
     store TEXT NOT NULL,
@@ -393,7 +393,7 @@ CREATE UNIQUE INDEX IF NOT EXISTS PREFIX_sagas_by_key ON PREFIX_sagas (business_
 
 CREATE INDEX IF NOT EXISTS PREFIX_sagas_by_status ON PREFIX_sagas (status, store, tenant_id, saga_id);
 
-CREATE INDEX IF NOT EXISTS PREFIX_sagas_ended ON PREFIX_sagas (ended_at, saga_id, store) WHERE ended_at IS NOT NULL;
+CREATE INDEX IF NOT EXISTS PREFIX_sagas_ended ON PREFIX_sagas (store, ended_at, saga_id) WHERE ended_at IS NOT NULL;
 
 CREATE INDEX IF NOT EXISTS PREFIX_sagas_paused ON PREFIX_sagas (paused, store, tenant_id, saga_id) WHERE paused IS NOT NULL;
 

@@ -8,6 +8,9 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Select
 
 from duraspec.completion import (
     Destination,
@@ -23,7 +26,8 @@ from duraspec.completion._status import status_fault
 from duraspec.completion._text import is_plain, is_time
 from duraspec.completion.store import Tracked
 from duraspec.core import DuraspecError, canonical_json
-from duraspec.sql._rows import RowMapping, corrupt
+from duraspec.sql._hints import through_index
+from duraspec.sql._rows import RowMapping, corrupt, sound
 from duraspec.sql._schema._builder import Schema
 from duraspec.sql._statements import Row
 
@@ -37,6 +41,7 @@ class Tables:
 
     def __init__(self, schema: Schema, name: str, profile: Profile) -> None:
         self.name = name
+        self._schema = schema
         self.profile = profile
         self.destinations = RowMapping(
             Destination,
@@ -58,6 +63,9 @@ class Tables:
             extra=("store", "due_at", "profile"),
         )
 
+    def through(self, index: str) -> Select[Any]:
+        return through_index(self.subscriptions.table, self._schema.name(index))
+
     def in_scope(self, scope: Scope) -> dict[str, str]:
         return {"store": self.name, "tenant_id": scope.tenant_id, "namespace": scope.namespace}
 
@@ -71,11 +79,11 @@ class Tables:
     def tracked(self, row: Row) -> Tracked:
         tracked, profile = self.targets.record(row), self.profile_of(row)
         if tracked.event is None:
-            sound = profile is not None and tracked.terminal_at is None
+            is_sound = profile is not None and tracked.terminal_at is None
         else:
             own = profile and announced(tracked.event, profile) == (tracked.scope, tracked.target)
-            sound = bool(own) and is_time(tracked.terminal_at)
-        if not sound:
+            is_sound = bool(own) and is_time(tracked.terminal_at)
+        if not is_sound:
             raise corrupt(self.targets.table, row, "its event, profile or end is invalid")
         return tracked
 
@@ -93,7 +101,7 @@ class Tables:
         return record
 
     def sound_subscriptions(self, rows: Iterable[Row]) -> list[Subscription]:
-        return self.subscriptions.sound_records(rows, self.subscription)
+        return list(sound(rows, self.subscription))
 
 
 @lru_cache(maxsize=16)

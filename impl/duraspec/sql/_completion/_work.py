@@ -4,9 +4,7 @@ Locks are taken in one order: the target, then subscriptions by id. The clock is
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
-
-from sqlalchemy import Select, and_, or_, select
+from typing import TypeVar
 
 from duraspec.completion import Profile, Reason, Scope, Sibling, State, Subscription, Target, store
 from duraspec.completion._decisions import due_at
@@ -14,6 +12,7 @@ from duraspec.completion.store import _rules as rules
 from duraspec.completion.store._commands import Operation
 from duraspec.core import Rejected, replace
 from duraspec.sql._completion._tables import Tables, spelled
+from duraspec.sql._paging import first_sound
 from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction
 
@@ -154,7 +153,7 @@ class Work:
         row = self._transaction.find(self._targets, name, lock=True)
         if row is None:
             return None, self._tables.profile, []
-        query = select(self._subscriptions).filter_by(**name)
+        query = self._tables.through("completion_by_key").filter_by(**name)
         siblings = self._transaction.rows(query)
         # A snapshot may miss some. A locking read would not, but it locks a gap in the index, and
         # so stops subscriptions to other targets. The count says when it cannot be avoided.
@@ -171,44 +170,25 @@ class Work:
         return None if row is None else self._tables.subscription(row)
 
     def _lock_by_id(self, ids: Sequence[str]) -> list[Row]:
-        """One by one: given a list, MariaDB may scan a small table and wait for unrelated rows."""
-        keys = map(self._key, sorted(ids))
-        found = (self._transaction.find(self._subscriptions, key, lock=True) for key in keys)
-        return [row for row in found if row is not None]
+        keys = list(map(self._key, sorted(ids)))
+        return self._transaction.find_many(self._subscriptions, keys, lock=True)
 
     def _lock_due(self, command: store.LeaseBatch) -> list[Subscription]:
-        """Reads on past corrupt rows, which would otherwise head every batch."""
-        columns, query = self._subscriptions.c, self._due(command)
-        found: list[Subscription] = []
-        page = query
-        while wanted := len(command.lease_tokens) - len(found):
-            rows = self._transaction.rows(page.limit(wanted))
-            found += self._tables.sound_subscriptions(rows)
-            for row in rows:
-                if profile := self._tables.profile_of(row):
-                    self.profiles[row["subscription_id"]] = profile
-            if len(rows) < wanted:
-                break
-            time, last_id = rows[-1]["due_at"], rows[-1]["subscription_id"]
-            page = query.where(
-                or_(
-                    columns.due_at > time,
-                    and_(columns.due_at == time, columns.subscription_id > last_id),
-                )
-            )
-        return found
-
-    def _due(self, command: store.LeaseBatch) -> Select[Any]:
-        columns, destination = self._subscriptions.c, command.destination
-        return (
-            select(self._subscriptions)
-            .filter_by(
-                **self._tables.in_scope(destination.scope), destination=destination.destination
-            )
-            .where(columns.due_at <= command.now)
-            .order_by(columns.due_at, columns.subscription_id)
+        tables, destination = self._tables, command.destination
+        query = (
+            tables.through("completion_due")
+            .filter_by(**tables.in_scope(destination.scope), destination=destination.destination)
+            .where(self._subscriptions.c.due_at <= command.now)
             .with_for_update(skip_locked=True)
         )
+
+        def read(row: Row) -> Subscription:
+            if profile := tables.profile_of(row):
+                self.profiles[row["subscription_id"]] = profile
+            return tables.subscription(row)
+
+        order = "due_at", "subscription_id"
+        return first_sound(self._transaction, query, order, read, len(command.lease_tokens))
 
     def _row(self, subscription: Subscription, profile: Profile | None) -> Row:
         return self._tables.subscriptions.row(

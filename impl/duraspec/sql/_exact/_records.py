@@ -5,22 +5,20 @@ from datetime import timedelta
 from sqlalchemy import func, select
 
 from duraspec import exact
-from duraspec.core import is_integer, is_text
+from duraspec.core import is_integer
 from duraspec.exact._results import ending_of
 from duraspec.recovery import ConflictError
+from duraspec.sql._arguments import require_key
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
-from duraspec.sql._completion._listing import MAX_PAGE, read_page
 from duraspec.sql._database import Database
 from duraspec.sql._errors import RetryableError, StoreError, accepted
 from duraspec.sql._exact._rows import UNFINISHED, KeyedRecord, RecordRows
 from duraspec.sql._exact._slot import Slot
-from duraspec.sql._hints import through_index
-from duraspec.sql._store import Store
+from duraspec.sql._paging import first_sound
+from duraspec.sql._store import PURGE_BATCH, Store
 from duraspec.sql._transaction import Transaction
-from duraspec.sql._values import milliseconds
 
-MAX_KEY_BYTES = 256
 OUTCOMES = (UNFINISHED, *(each.value for each in exact.Outcome if each.is_terminal))
 
 
@@ -35,7 +33,7 @@ class RecoveryRecords(Store):
         """The `RecordStore` of one key, for a runner."""
         return Slot(self, _checked(key))
 
-    def get(self, key: str, *, connection: Caller | None = None) -> exact.Record | None:
+    def find(self, key: str, *, connection: Caller | None = None) -> exact.Record | None:
         key = _checked(key)
         return self._run(
             lambda transaction: self._rows.load(transaction, key, lock=False),
@@ -47,8 +45,6 @@ class RecoveryRecords(Store):
         self, key: str, expected_revision: int | None, record: exact.Record
     ) -> None:
         """Commit `record` over that revision (`None`: no record), or raise `ConflictError`."""
-        if not isinstance(record, exact.Record):
-            raise StoreError(f"expected a record of duraspec.exact, not {type(record).__name__}")
         accepted(exact.validate_record(record), _checked(key))
         if expected_revision is not None and not is_integer(
             expected_revision, 0, record.revision - 1
@@ -71,8 +67,6 @@ class RecoveryRecords(Store):
     ) -> exact.Record:
         """Store one command. In your transaction, commit a start before you send anything."""
         key = _checked(key)
-        if not isinstance(command, exact.Command):
-            raise StoreError(f"expected a command of duraspec.exact, not {type(command).__name__}")
         return self._run(lambda each: self._apply(each, key, command, now), connection)
 
     def finish(
@@ -86,8 +80,6 @@ class RecoveryRecords(Store):
     ) -> exact.Record:
         """An operator's answer, found out by other means. It stops nothing that is in flight."""
         key = _checked(key)
-        if not isinstance(result, exact.Result):
-            raise StoreError(f"expected a result of duraspec.exact, not {type(result).__name__}")
         terminal = exact.Terminal(ending_of(result))
 
         def operation(transaction: Transaction) -> exact.Record:
@@ -109,9 +101,10 @@ class RecoveryRecords(Store):
         """A page in key order, `after` a key. `outcome` is a terminal one, or "unfinished"."""
         if outcome is not None and outcome not in OUTCOMES:
             raise StoreError(f"outcome should be one of {', '.join(OUTCOMES)}, not {outcome!r}")
-        filters = {"store": self.name, "outcome": outcome and str(outcome)}
-        cursor = {} if after is None else {"record_key": _checked(after)}
-        return read_page(self._backend, self._rows.mapping, self._rows.read, filters, cursor, limit)
+        filters = {"outcome": outcome and str(outcome)}
+        cursor = None if after is None else {"record_key": _checked(after)}
+        index = outcome and "recovery_by_outcome"
+        return self._page(self._rows.table, self._rows.read, filters, cursor, limit, index)
 
     def counts(self) -> dict[str, int]:
         """How many records have each outcome. This reads an index entry for every record."""
@@ -124,32 +117,24 @@ class RecoveryRecords(Store):
         self,
         older_than: timedelta,
         *,
-        limit: int = 1_000,
+        limit: int = PURGE_BATCH,
         actor: str | None = None,
         now: int | None = None,
-    ) -> int:
-        """Delete a batch of long finished records. A key that then comes again acts again."""
-        age, table = milliseconds(older_than, "older_than"), self._rows.table
-        if not (is_integer(age) and is_integer(limit, 1, MAX_PAGE)):
-            raise StoreError(f"older_than cannot be negative, and limit is from 1 to {MAX_PAGE:,}")
+    ) -> list[str]:
+        """Delete the records that finished longest ago, and give their keys, which act again."""
+        table = self._rows.table
 
-        def operation(transaction: Transaction) -> int:
-            at = transaction.follow_indexes(now)
-            by_finish = through_index(table, self._backend.schema.name("recovery_by_finish"))
-            old = by_finish.filter_by(store=self.name).where(table.c.finished_at < at - age)
-            query = old.order_by("finished_at").with_for_update(skip_locked=True)
-            doomed = self._rows.sound_batch(transaction, query, limit)
-            transaction.delete(table, [{"store": self.name, "record_key": key} for key in doomed])
-            if doomed:
-                details = {"records": len(doomed), "finished_before": at - age}
-                transaction.audit(
-                    "exact", self.name, "", "purge", at=at, actor=actor, details=details
-                )
-            return len(doomed)
+        def delete(transaction: Transaction, before: int) -> list[str]:
+            old = self._select(table, "recovery_by_finish").where(table.c.finished_at < before)
+            query, order = old.with_for_update(skip_locked=True), ("finished_at", "record_key")
+            found = first_sound(transaction, query, order, self._rows.read, limit)
+            keys = [each.key for each in found]
+            transaction.delete(table, [{"store": self.name, "record_key": key} for key in keys])
+            return keys
 
-        return self._run(operation)
+        return self._purge("exact", delete, older_than, limit, actor, now)
 
-    get_async = asynchronous(get)
+    find_async = asynchronous(find)
     compare_and_swap_async = asynchronous(compare_and_swap)
     apply_async = asynchronous(apply)
     finish_async = asynchronous(finish)
@@ -174,6 +159,4 @@ class RecoveryRecords(Store):
 
 
 def _checked(key: str) -> str:
-    if not is_text(key, MAX_KEY_BYTES):
-        raise StoreError(f"a record's key is text of 1 to {MAX_KEY_BYTES} bytes, not {key!r:.300}")
-    return key
+    return require_key(key, "a record's key")

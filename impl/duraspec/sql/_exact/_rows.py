@@ -1,8 +1,6 @@
 """A recovery record as a row, and the one conditional write that changes it."""
 
-from typing import Any
-
-from sqlalchemy import Select, Table
+from sqlalchemy import Table
 
 from duraspec import exact
 from duraspec.core import Malformed, Rejected, frozen
@@ -64,18 +62,6 @@ class RecordRows:
         if expected_revision is None:
             return transaction.insert_if_absent(self.table, row | place)
         return transaction.update(self.table, row, where={**place, "revision": expected_revision})
-
-    def sound_batch(self, transaction: Transaction, query: Select[Any], limit: int) -> list[str]:
-        """The first keys that a query finds. Corrupt rows are logged, and take no place."""
-        keys: list[str] = []
-        seen = 0
-        while wanted := limit - len(keys):
-            rows = transaction.rows(query.offset(seen).limit(wanted))
-            keys += (each.key for each in self.mapping.sound_records(rows, self.read))
-            seen += len(rows)
-            if len(rows) < wanted:
-                break
-        return list(dict.fromkeys(keys))
 
     def read(self, row: Row) -> KeyedRecord:
         if row["format_version"] != exact.FORMAT_VERSION:

@@ -29,7 +29,7 @@ class Slot:
 
     def load(self) -> exact.Record | None:
         with _as_problems():
-            return self._records.get(self._key)
+            return self._records.find(self._key)
 
     def compare_and_swap(self, expected_revision: int | None, record: exact.Record) -> None:
         with _as_problems():

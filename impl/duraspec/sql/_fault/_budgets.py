@@ -86,7 +86,7 @@ class FaultBudgets(Store):
 
         return BatchAttempt(self._backend, self._rows, self._run(operation), stop or Event())
 
-    def get(self, step: str, *, connection: Caller | None = None) -> BatchStep | None:
+    def find(self, step: str, *, connection: Caller | None = None) -> BatchStep | None:
         step = checked_name(step)
         return self._run(
             lambda transaction: self._rows.load(transaction, step, lock=False),
@@ -163,7 +163,7 @@ class FaultBudgets(Store):
 
         return self._run(start if isinstance(command, fault.Start) else go_on, connection)
 
-    get_async = asynchronous(get)
+    find_async = asynchronous(find)
     attempts_async = asynchronous(attempts)
     recover_async = asynchronous(recover)
     apply_async = asynchronous(apply)

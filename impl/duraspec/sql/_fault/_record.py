@@ -1,7 +1,8 @@
 """A batch step as it is stored, and how a command changes it."""
 
 from duraspec import fault
-from duraspec.core import Accepted, Data, Flat, Json, Rejected, frozen, is_text, replace, sha256
+from duraspec.core import Accepted, Data, Flat, Json, Rejected, frozen, replace, sha256
+from duraspec.sql._arguments import require_key
 from duraspec.sql._errors import StoreError, accepted
 from duraspec.wire import WireError, machine_codec
 
@@ -85,9 +86,7 @@ def _retry_state(record: BatchStep) -> fault.RetryState:
 
 
 def checked_name(step: str) -> str:
-    if not is_text(step, 256):
-        raise StoreError(f"a step's name is text of 1 to 256 bytes, not {step!r}")
-    return step
+    return require_key(step, "a step's name")
 
 
 def checked_command(command: fault.Command) -> fault.Command:

@@ -10,7 +10,7 @@ from duraspec.sql import _statements as statements
 from duraspec.sql._errors import CorruptRowError
 from duraspec.sql._outbox._mapping import delivery_in, new_row, progress
 from duraspec.sql._outbox._queries import TOPIC, Queries, Walk
-from duraspec.sql._rows import report
+from duraspec.sql._rows import sound
 from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction
 
@@ -40,11 +40,7 @@ class Deliveries:
             raise CorruptRowError(self.queries.table.name, key, str(error)) from None
 
     def sound(self, rows: Iterable[Row]) -> Iterator[Stored]:
-        for row in rows:
-            try:
-                yield self.read(row)
-            except CorruptRowError as error:
-                report(error)
+        return sound(rows, self.read)
 
     def walk(self, walk: Walk, page: int, **values: object) -> Iterator[Row]:
         """Row after row, for as long as the caller goes on. Usually the first page is enough."""

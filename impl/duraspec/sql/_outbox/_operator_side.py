@@ -1,6 +1,7 @@
 """The methods for looking into an outbox and putting things right. Changes are audited."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 from duraspec.core import is_integer
 from duraspec.outbox import Delivery, State, store
@@ -18,6 +19,8 @@ from duraspec.sql._outbox._deliveries import Deliveries
 from duraspec.sql._outbox._queries import TOPIC
 from duraspec.sql._outbox._results import Changed, ReceiptPage
 from duraspec.sql._outbox._settings import Head
+
+States: TypeAlias = Iterable[State | str] | State | str
 
 _OF_INTEREST = tuple(state for state in State if state not in (State.ACKNOWLEDGED, State.CANCELLED))
 
@@ -39,7 +42,7 @@ class OperatorSide(OutboxBase):
     def receipts(
         self,
         *,
-        states: Iterable[State | str] | None = None,
+        states: States | None = None,
         destination: str | None = None,
         kind: str | None = None,
         ordering_key: str | None = None,
@@ -49,7 +52,6 @@ class OperatorSide(OutboxBase):
         """One page by sequence, of at most 1,000. Only the filter on states has an index."""
         wanted = tuple(State) if states is None else _states(states)
         equal = {"destination_ref": destination, "kind": kind, "ordering_key": ordering_key}
-        _require_text(**equal)
         if after is not None and not is_integer(after):
             raise RejectedError(Reason.INVALID_INPUT, f"after={after!r}")
 
@@ -62,7 +64,7 @@ class OperatorSide(OutboxBase):
 
         return self._with_rows(operation, read_only=True)
 
-    def counts(self, states: Iterable[State | str] = _OF_INTEREST) -> dict[State, int]:
+    def counts(self, states: States = _OF_INTEREST) -> dict[State, int]:
         """By default without the acknowledged and the cancelled, of which there may be millions."""
         wanted = _states(states)
         return self._with_rows(lambda rows: _reading.counts(rows, wanted), read_only=True)
@@ -156,8 +158,6 @@ class OperatorSide(OutboxBase):
         now: int | None,
         connection: Caller | None,
     ) -> Changed:
-        _require_text(actor=actor)
-
         def operation(rows: Deliveries) -> Changed:
             transaction = rows.transaction
             command = command_at(transaction.now(now))
@@ -192,13 +192,7 @@ def _next_sequence(rows: Deliveries, head: Head) -> int:
     return (_reading.last_number(rows) or -1) + 1
 
 
-def _require_text(**given: object) -> None:
-    for name, value in given.items():
-        if not isinstance(value, str | None):
-            raise RejectedError(Reason.INVALID_INPUT, f"{name}={value!r} is not text")
-
-
-def _states(names: Iterable[State | str]) -> tuple[State, ...]:
+def _states(names: States) -> tuple[State, ...]:
     try:
         return tuple(map(State, [names] if isinstance(names, str) else names))
     except ValueError as error:

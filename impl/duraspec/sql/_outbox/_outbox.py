@@ -119,6 +119,7 @@ class Outbox(WorkerSide, OperatorSide):
     enqueue_batch_async = asynchronous(enqueue_batch)
     configure_async = asynchronous(configure)
     settings_async = asynchronous(settings)
+    is_configured_async = asynchronous(is_configured)
 
 
 def _refusal(now: int, batch: Sequence[Message], policy: Policy) -> RejectedError:

@@ -12,7 +12,7 @@ from duraspec.outbox.store import Reason
 from duraspec.outbox.store._commands import Change
 from duraspec.outbox.store._validation import MOST_IN_A_BATCH, is_valid
 from duraspec.sql._asynchronous import asynchronous
-from duraspec.sql._errors import CorruptRowError, RejectedError, StoreError
+from duraspec.sql._errors import CorruptRowError, RejectedError
 from duraspec.sql._outbox import _changes, _claiming
 from duraspec.sql._outbox._base import OutboxBase, require_valid
 from duraspec.sql._outbox._deliveries import Deliveries, Stored
@@ -41,7 +41,7 @@ class WorkerSide(OutboxBase):
     ) -> list[Attempt]:
         """Lease up to `limit` due deliveries, or one for each of the tokens if you bring them."""
         tokens = _new_tokens(limit) if attempt_tokens is None else tuple(attempt_tokens)
-        return self._claim(_claiming.claim, tokens, _names(except_destinations), now)
+        return self._claim(_claiming.claim, tokens, tuple(except_destinations), now)
 
     def claim_from(self, quotas: Mapping[str, int], *, now: int | None = None) -> list[Attempt]:
         """Lease up to so many for each destination. The backlog of any other is never read."""
@@ -67,7 +67,7 @@ class WorkerSide(OutboxBase):
 
     def next_due(self, *, except_destinations: Iterable[str] = ()) -> int | None:
         """When the first claimable delivery is, or was, due. `None` if none waits."""
-        excepted = _names(except_destinations)
+        excepted = tuple(except_destinations)
 
         def operation(rows: Deliveries) -> int | None:
             rows.transaction.follow_indexes()
@@ -212,9 +212,3 @@ def _new_tokens(count: int) -> tuple[str, ...]:
         raise RejectedError(Reason.INVALID_INPUT, _A_CLAIM)
     stem = new_token()
     return tuple(f"{stem}.{position}" for position in range(count))
-
-
-def _names(destinations: Iterable[str]) -> tuple[str, ...]:
-    if isinstance(destinations, str):
-        raise StoreError("except_destinations is a list of names, not one name")
-    return tuple(destinations)

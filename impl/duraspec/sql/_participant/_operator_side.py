@@ -4,20 +4,16 @@ from datetime import timedelta
 
 from sqlalchemy import and_, select
 
-from duraspec.core import frozen, is_integer
+from duraspec.core import frozen
 from duraspec.participant import Descriptor, Service, Trust
 from duraspec.sql._asynchronous import asynchronous
-from duraspec.sql._completion._listing import MAX_PAGE, read_page
 from duraspec.sql._database import Database
-from duraspec.sql._errors import StoreError
-from duraspec.sql._hints import through_index
+from duraspec.sql._paging import first_sound
 from duraspec.sql._participant._results import GateRecord, InboxEntry
 from duraspec.sql._participant._rows import Rows
 from duraspec.sql._rows import RowMapping
-from duraspec.sql._statements import Row
-from duraspec.sql._store import Store
+from duraspec.sql._store import PURGE_BATCH, Store
 from duraspec.sql._transaction import Transaction
-from duraspec.sql._values import milliseconds
 
 
 @frozen
@@ -57,19 +53,15 @@ class OperatorSide(Store):
         limit: int = 100,
     ) -> list[GateRecord]:
         """By saga and step, `after` a record's `key`. Those in doubt or halted need attention."""
-        filters: Row = {
-            "store": self.name,
-            "saga_id": saga_id,
-            "needs_attention": needs_attention or None,
-        }
-        cursor = self._rows.gate_key(after) if after else {}
-        gates = self._rows.gates
-        return read_page(self._backend, gates, gates.record, filters, cursor, limit)
+        filters = {"saga_id": saga_id, "needs_attention": needs_attention or None}
+        index = "participant_gates_in_trouble" if needs_attention else None
+        cursor, gates = self._rows.gate_key(after) if after else None, self._rows.gates
+        return self._page(gates.table, gates.record, filters, cursor, limit, index)
 
     def inbox(self, saga_id: str) -> list[InboxEntry]:
         """The commands of one saga that were taken, oldest first."""
         inbox = self._rows.inbox
-        query = select(inbox.table).filter_by(store=self.name, saga_id=saga_id)
+        query = self._select(inbox.table, "participant_inbox_by_command").filter_by(saga_id=saga_id)
         rows = self._run(lambda transaction: transaction.rows(query), read_only=True)
         return inbox.sound_records(sorted(rows, key=lambda row: row["number"]))
 
@@ -77,47 +69,30 @@ class OperatorSide(Store):
         self,
         older_than: timedelta,
         *,
-        limit: int = 1_000,
+        limit: int = PURGE_BATCH,
         actor: str | None = None,
         now: int | None = None,
-    ) -> int:
-        """Delete gates that need no attention and have had no command for so long, and count them.
+    ) -> list[tuple[str, str]]:
+        """Delete the longest idle gates that need no attention, and give their keys.
 
         A purged gate fences nothing: a redelivered execute runs again, and an undo halts.
         """
-        age = milliseconds(older_than, "older_than")
-        if age <= 0 or not is_integer(limit, 1, MAX_PAGE):
-            raise StoreError(f"older_than should be positive, and limit from 1 to {MAX_PAGE:,}")
-        gates = self._rows.gates.table
+        gates = self._rows.gates
 
-        def operation(transaction: Transaction) -> int:
-            at = transaction.follow_indexes(now)
+        def delete(transaction: Transaction, before: int) -> list[tuple[str, str]]:
+            column, order = gates.table.c, ("updated_at", "saga_id", "step")
             query = (
-                through_index(gates, self._backend.schema.name("participant_gates_by_age"))
-                .with_only_columns(gates.c.saga_id, gates.c.step)
-                .filter_by(needs_attention=None, store=self.name)
-                .where(gates.c.updated_at < at - age)
-                .order_by(gates.c.updated_at)
-                .limit(limit)
+                self._select(gates.table, "participant_gates_by_age")
+                .where(column.updated_at < before, column.needs_attention.is_(None))
                 .with_for_update(skip_locked=True)
             )
-            keys = [{"store": self.name, **row} for row in transaction.rows(query)]
-            transaction.delete(self._rows.inbox.table, keys)
-            transaction.delete(gates, keys)
-            if keys:
-                details = {"gates": len(keys), "before": at - age}
-                transaction.audit(
-                    "participant",
-                    self.name,
-                    self.name,
-                    "purge",
-                    at=at,
-                    actor=actor,
-                    details=details,
-                )
-            return len(keys)
+            found = first_sound(transaction, query, order, gates.record, limit)
+            keys = [each.key for each in found]
+            transaction.delete(self._rows.inbox.table, list(map(self._rows.gate_key, keys)))
+            self._rows.drop_gates(transaction, keys)
+            return keys
 
-        return self._run(operation)
+        return self._purge("participant", delete, older_than, limit, actor, now)
 
     def export(self) -> Service | None:
         """The whole state as the specification holds it, if the participant has been announced."""
@@ -145,6 +120,7 @@ class OperatorSide(Store):
 
         return self._run(operation, read_only=True)
 
+    announced_async = asynchronous(announced)
     gates_async = asynchronous(gates)
     inbox_async = asynchronous(inbox)
     purge_async = asynchronous(purge)

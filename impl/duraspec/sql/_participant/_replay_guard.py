@@ -10,6 +10,7 @@ from duraspec.participant._signatures import authenticate, refuse_claim
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._database import Database
 from duraspec.sql._errors import RejectedError, StoreError, accepted
+from duraspec.sql._hints import delete_through_index
 from duraspec.sql._store import Store
 from duraspec.sql._transaction import Transaction
 from duraspec.sql._values import milliseconds
@@ -71,7 +72,9 @@ class ReplayGuard(Store):
         # Read under the lock: by an earlier time, a request whose claim is gone could still pass.
         now = transaction.now(now)
         claim, column = self._authenticate(message, signature, now), self._nonces.c
-        expired = self._nonces.delete().where(column.store == self.name, column.expires_at < now)
+        index = self._backend.schema.name("replay_nonces_by_expiry")
+        expired = delete_through_index(self._nonces, index)
+        expired = expired.where(column.store == self.name, column.expires_at < now)
         live = guard["claims"] - transaction.execute(expired).rowcount
         row = {
             "store": self.name,

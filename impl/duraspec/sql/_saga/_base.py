@@ -1,7 +1,6 @@
 """What all the methods of `Sagas` share: its tables, its outbox, and a transaction over both."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from typing import TypeAlias, TypeVar
 
 from duraspec import saga
@@ -21,9 +20,9 @@ from duraspec.sql._saga._commands import CommandOutbox
 from duraspec.sql._saga._tables import tables_for
 from duraspec.sql._saga._work import Work
 from duraspec.sql._store import Store
+from duraspec.sql._transaction import Transaction
 
 Result = TypeVar("Result")
-Choice = TypeVar("Choice", bound=StrEnum)
 Grant: TypeAlias = Authority | Callable[[], Authority] | None
 """A function is asked anew each time, so that it can tell of a new generation."""
 
@@ -37,8 +36,6 @@ class SagasBase(Store):
         super().__init__(database, name)
         if not is_text(name, 250):
             raise StoreError("the name of a store of sagas has at most 250 bytes")
-        if not isinstance(policy, Policy):
-            raise StoreError(f"policy should be a duraspec.saga.Policy, not {policy!r}")
         self.policy = policy
         self.outbox: Outbox = CommandOutbox(database, f"sagas.{name}")
         self._tables = tables_for(self._backend.schema)
@@ -51,21 +48,18 @@ class SagasBase(Store):
         read_only: bool = False,
     ) -> Result:
         return self._run(
-            lambda transaction: operation(Work(transaction, self._tables, self.name, self.outbox)),
+            lambda transaction: operation(self._work_in(transaction)),
             connection,
             read_only=read_only,
         )
+
+    def _work_in(self, transaction: Transaction) -> Work:
+        return Work(transaction, self._tables, self.name, self.outbox)
 
 
 def require_valid(command: store.Command, subject: str = "") -> None:
     if fault := request_fault(command):
         raise RejectedError(fault, subject)
-
-
-def require_text(**arguments: object) -> None:
-    for name, value in arguments.items():
-        if not isinstance(value, str):
-            raise StoreError(f"{name} should be text, not {type(value).__name__}")
 
 
 def named(saga_id: str) -> str:
@@ -97,9 +91,3 @@ def confirm(work: Work, authority: Grant, now: int | None) -> None:
     if work.transaction.ours:
         raise RejectedError(saga.Reason.AUTHORITY_UNAVAILABLE)
     raise RetryableError("the authority lapsed after the writes, so they must be rolled back")
-
-
-def choice(options: type[Choice], value: str, name: str) -> Choice:
-    if value not in tuple(options):
-        raise StoreError(f"{name} should be one of {', '.join(options)}, not {value!r}")
-    return options(value)

@@ -7,18 +7,18 @@ from duraspec.core import Json, replace
 from duraspec.saga import Action, Definition, Lifecycle, store
 from duraspec.saga._start import runnable_fault
 from duraspec.saga.store import CatalogEntry, Handled, Handling, Tenant, _catalog, _leases, _rules
+from duraspec.sql._arguments import choice
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
-from duraspec.sql._errors import RejectedError, StoreError, accepted
+from duraspec.sql._errors import RejectedError, accepted
 from duraspec.sql._saga import _tenants
 from duraspec.sql._saga._base import (
     DEFAULT_TENANT,
     SagasBase,
-    choice,
     named,
-    require_text,
     require_valid,
 )
+from duraspec.sql._saga._line import lock_in_turn
 from duraspec.sql._saga._work import Work
 from duraspec.sql._values import milliseconds, new_id
 
@@ -41,7 +41,6 @@ class OperatorSide(SagasBase):
     ) -> Handled:
         """Pause, resume, retry or close a saga. The same `operation_id` again is a replay."""
         chosen_id = new_id() if operation_id is None else operation_id
-        require_text(saga_id=saga_id, actor=actor, reason=reason, operation_id=chosen_id)
         request = store.Operate(
             now or 0,
             chosen_id,
@@ -92,7 +91,6 @@ class OperatorSide(SagasBase):
         actor: str | None = None,
     ) -> CatalogEntry:
         """Move a definition one stage on. Without `live_services`, all count as live."""
-        require_text(workflow=workflow, tenant=tenant)
         stage, live = choice(Lifecycle, to, "to"), tuple(live_services or ())
         command = store.Advance(tenant, workflow, version, stage, live)
         return self._work(lambda work: _advance(work, command, actor, live_services is None))
@@ -107,7 +105,6 @@ class OperatorSide(SagasBase):
         actor: str | None = None,
     ) -> None:
         """Replace a tenant's cap on unfinished sagas and its rate of operators' commands."""
-        require_text(tenant=tenant)
         window_ms = milliseconds(per, "per")
         rate = None if max_actions is None else store.ActionRate(max_actions, window_ms)
         require_valid(store.SetLimits(tenant, max_unfinished, rate), "the limits")
@@ -118,11 +115,7 @@ class OperatorSide(SagasBase):
         }
 
         def operation(work: Work) -> None:
-            first = _tenants.tenant_row(work, Tenant(tenant))
-            row = work.transaction.lock_or_create(self._tables.tenants, first)
-            counters = {"window_start": row["window_start"], "actions": row["actions"]}
-            _tenants.save_tenant(work, Tenant(tenant, max_unfinished, rate, **counters))
-            _tenants.save_count(work, tenant, None)  # Starts without a cap were not counted.
+            _tenants.replace_limits(work, Tenant(tenant, max_unfinished, rate))
             _audit(work, tenant, "set_limits", actor, details)
 
         self._work(operation)
@@ -155,9 +148,6 @@ def _operate(work: Work, request: store.Operate, now: int | None) -> Handled:
 
 
 def _publication(definition: Definition, tenant: str) -> store.Publish:
-    if not isinstance(definition, Definition):
-        raise StoreError("expected a definition, from saga.workflow or wire.read_workflow")
-    require_text(tenant=tenant)
     command = store.Publish(tenant, definition)
     require_valid(command, "the tenant or the definition")
     return command
@@ -182,7 +172,7 @@ def _publish(work: Work, command: store.Publish, actor: str | None) -> CatalogEn
 def _advance(work: Work, command: store.Advance, actor: str | None, all_live: bool) -> CatalogEntry:
     transaction, table = work.transaction, work.tables.definitions.table
     key = work.definition_key(command.tenant_id, command.workflow, command.version)
-    row = transaction.find(table, key, lock=True)
+    row = lock_in_turn(transaction, table, key)
     found = None if row is None else work.entry_in(row)
     if found and all_live:
         command = replace(command, live_services=tuple(s.owner for s in found.definition.steps))

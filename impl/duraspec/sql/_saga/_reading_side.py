@@ -8,15 +8,14 @@ from duraspec import saga
 from duraspec.saga import Definition, Saga, Status, store
 from duraspec.saga.store import AuditLine, CatalogEntry, Log, Summary, Tenant, _catalog, _reading
 from duraspec.saga.store._validation import READ
+from duraspec.sql._arguments import choice
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
 from duraspec.sql._errors import RejectedError
 from duraspec.sql._saga._base import (
     DEFAULT_TENANT,
     SagasBase,
-    choice,
     named,
-    require_text,
     require_valid,
 )
 from duraspec.sql._saga._commands import outgoing_in
@@ -63,7 +62,6 @@ class ReadingSide(SagasBase):
         permissions: Iterable[str] = (READ,),
     ) -> list[Summary]:
         """A page of one tenant's sagas by id, without their data. `after` is the last id seen."""
-        require_text(tenant=tenant, workflow=workflow or "", after=after or "")
         wanted = None if status is None else choice(Status, status, "status")
         command = store.List(tenant, tuple(permissions), wanted, workflow, paused, after, limit)
         require_valid(command, _PAGE)
@@ -148,10 +146,10 @@ class ReadingSide(SagasBase):
     audit_async = asynchronous(audit)
     counts_async = asynchronous(counts)
     check_ready_async = asynchronous(check_ready)
+    definitions_async = asynchronous(definitions)
+    tenants_async = asynchronous(tenants)
 
     def _saga_with(self, connection: Caller | None, **key: str) -> Saga | None:
-        require_text(**key)
-
         def operation(work: Work) -> Saga | None:
             row = work.transaction.find(self._tables.sagas, {**key, "store": self.name})
             return None if row is None else work.record_in(row).saga

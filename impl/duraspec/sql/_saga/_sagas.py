@@ -9,6 +9,7 @@ from duraspec.core import Data, Json, Rejected, is_text, replace
 from duraspec.saga import Definition, RawPayload, TriggerKind, store
 from duraspec.saga.store import BatchReport, Reason, Started, _rules
 from duraspec.saga.store._commands import MOST_ITEMS
+from duraspec.sql._arguments import choice
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
 from duraspec.sql._errors import RejectedError, StoreError, accepted
@@ -17,9 +18,9 @@ from duraspec.sql._saga._base import (
     Grant,
     confirm,
     granted,
-    require_text,
     require_valid,
 )
+from duraspec.sql._saga._line import lines
 from duraspec.sql._saga._operator_side import OperatorSide
 from duraspec.sql._saga._reading_side import ReadingSide
 from duraspec.sql._saga._starting import Answer, Starting
@@ -61,7 +62,10 @@ class Sagas(WorkerSide, OperatorSide, ReadingSide):
         request = _request(workflow, options, business_key, input, saga_id)
         kind, trigger_id = trigger or (request.trigger_kind, request.trigger_id)
         request = replace(
-            request, raw_payload=raw_payload, trigger_kind=TriggerKind(kind), trigger_id=trigger_id
+            request,
+            raw_payload=raw_payload,
+            trigger_kind=choice(TriggerKind, kind, "trigger"),
+            trigger_id=trigger_id,
         )
         (answer,) = self._start(workflow, [request], options)
         return accepted(answer, f"the start of {business_key[:256]!r}")
@@ -91,7 +95,6 @@ class Sagas(WorkerSide, OperatorSide, ReadingSide):
         tenant: str = DEFAULT_TENANT,
     ) -> BatchReport:
         """One saga for each pair of object id and input. Firing the task again starts nothing."""
-        require_text(task_name=task_name)
         given, until = list(objects), None if stop_at is None else instant(stop_at)
         command = store.StartScheduled(
             tenant, *_named(workflow), task_name, instant(scheduled_at), (), max_items, until
@@ -150,18 +153,16 @@ def _request(
     """It gets the database's time, and with that its deadline, inside the transaction."""
     if unknown := options.keys() - StartOptions.__annotations__.keys():
         raise TypeError(f"a start has no option {min(unknown)!r}")
+    if not isinstance(key, str):
+        raise StoreError(f"business_key should be text, not {type(key).__name__}")
     chosen_id = new_id() if saga_id is None else saga_id
     now, tenant = options.get("now") or 0, options.get("tenant", DEFAULT_TENANT)
-    require_text(business_key=key, saga_id=chosen_id, tenant=tenant)
     trigger = TriggerKind.EVENT, "start"
     return store.Start(now, chosen_id, tenant, *_named(workflow), key, *trigger, input=_data(given))
 
 
 def _named(workflow: Workflow) -> tuple[str, int]:
-    match workflow:
-        case Definition(name, version) | (str(name), int(version)):
-            return name, version
-    raise StoreError(f"expected a workflow's definition, or its name and version: {workflow!r}")
+    return (workflow.name, workflow.version) if isinstance(workflow, Definition) else workflow
 
 
 def _data(given: Json) -> Data | None:
@@ -174,8 +175,6 @@ def _data(given: Json) -> Data | None:
 def _deadline_at(deadline: timedelta | datetime | int | None, now: int) -> int | None:
     if isinstance(deadline, timedelta):
         return now + milliseconds(deadline)
-    if not isinstance(deadline, datetime | int | None):
-        raise StoreError(f"deadline should be a timedelta or a datetime, not {deadline!r}")
     return None if deadline is None else instant(deadline)
 
 
@@ -183,7 +182,8 @@ def _terms(work: Work, workflow: Workflow, tenant: str) -> tuple[store.CatalogEn
     """The catalog's entry and the tenant's cap. Neither can change before the commit."""
     name, version = _named(workflow)
     key = work.definition_key(tenant, name, version)
-    rows = work.transaction.rows(work.tables.terms_of_a_start, key)
+    values = {**key, **lines(key, work.tables.definitions.table, work.tables.tenants)}
+    rows = work.transaction.rows(work.tables.terms_of_a_start(work.transaction.dialect), values)
     subject = f"version {version} of the workflow {name[:128]!r}"
     if not rows:
         raise RejectedError(Reason.DEFINITION_UNKNOWN, f"{subject} is not registered")

@@ -11,7 +11,6 @@ from sqlalchemy import (
     Table,
     bindparam,
     func,
-    or_,
     select,
     union_all,
 )
@@ -22,6 +21,7 @@ from duraspec.saga.store import CatalogEntry, PendingTimer
 from duraspec.saga.store._catalog import is_sound
 from duraspec.sql._hints import through_index
 from duraspec.sql._rows import RowMapping
+from duraspec.sql._saga._line import in_line
 from duraspec.sql._saga._mapping import SUMMARY_COLUMNS
 from duraspec.sql._schema._builder import Schema
 
@@ -55,6 +55,7 @@ class Tables:
             check=is_sound,
         )
         self.tenants = schema["saga_tenants"]
+        self.terms_of_a_start = cache(self._terms_of_a_start)
         self.page = cache(self._page)
         self.all_of = cache(_all_of)
 
@@ -62,8 +63,7 @@ class Tables:
         query = through_index(table, self._schema.name(index))
         return query.where(*_given(table, "store"), *conditions)
 
-    @cached_property
-    def terms_of_a_start(self) -> Select[Any]:
+    def _terms_of_a_start(self, dialect: str) -> Select[Any]:
         """Starts share these two rows. A change of lifecycle or limits waits for all of them."""
         definitions, tenants = self.definitions.table, self.tenants
         return (
@@ -71,6 +71,7 @@ class Tables:
             .join(tenants, tenants.c.tenant_id == definitions.c.tenant_id)
             .where(*_given(definitions, "store", "tenant_id", "workflow", "version"))
             .where(*_given(tenants, "store"))
+            .where(*(in_line(definitions, tenants) if dialect == "postgresql" else ()))
             .with_for_update(read=True)
         )
 
@@ -94,16 +95,8 @@ class Tables:
 
     @cached_property
     def ended(self) -> Select[Any]:
-        """A page of those that ended `before`, after (`after_time`, `after_id`)."""
-        ended_at, saga_id = self.sagas.c.ended_at, self.sagas.c.saga_id
-        query = self._through(
-            self.sagas,
-            "sagas_ended",
-            ended_at < bindparam("before"),
-            ended_at >= bindparam("after_time"),
-            or_(ended_at > bindparam("after_time"), saga_id > bindparam("after_id")),
-        )
-        return query.order_by(ended_at, saga_id).limit(bindparam("limit")).with_for_update()
+        is_old = self.sagas.c.ended_at < bindparam("before")
+        return self._through(self.sagas, "sagas_ended", is_old).with_for_update()
 
     @cached_property
     def claimable(self) -> Select[Any]:
@@ -111,20 +104,20 @@ class Tables:
         query = self._through(
             self.timers.table, "saga_timers_due", column.due_at <= now, column.available_at <= now
         )
-        query = query.order_by(column.due_at, column.timer_id).limit(bindparam("limit"))
         return query.with_for_update(skip_locked=True)
 
     @cached_property
     def next_available(self) -> Select[Any]:
-        """No timer is available before it is due, so none after the first untouched one counts."""
+        """Two times, of which the lesser counts: the first untouched timer's, and any before it.
+
+        No timer is available before it is due, so none after that one matters.
+        """
         column = self.timers.table.c
         every = self._through(self.timers.table, "saga_timers_due")
         untouched = every.where(column.available_at == column.due_at).order_by(column.due_at)
         first = untouched.with_only_columns(column.due_at).limit(1).correlate(None)
-        horizon = func.coalesce(first.scalar_subquery(), 2**63 - 1)
-        return every.where(column.due_at <= horizon).with_only_columns(
-            func.min(column.available_at)
-        )
+        earlier = every.where(column.due_at < func.coalesce(first.scalar_subquery(), 2**63 - 1))
+        return earlier.with_only_columns(func.min(column.available_at), first.scalar_subquery())
 
     def _page(self, status: Status | None, paused: bool | None, by_workflow: bool) -> Select[Any]:
         """By id. One statement merges a walk for each status, so that no saga slips between."""

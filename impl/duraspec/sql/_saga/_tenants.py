@@ -1,9 +1,10 @@
 """A tenant's limits, and the count of its unfinished sagas."""
 
-from duraspec.core import is_integer
+from duraspec.core import is_integer, replace
 from duraspec.saga.store import ActionRate, Tenant
 from duraspec.saga.store._rules import is_full
 from duraspec.sql._rows import corrupt
+from duraspec.sql._saga._line import lock_in_turn
 from duraspec.sql._saga._work import Work
 from duraspec.sql._statements import Row
 
@@ -33,8 +34,17 @@ def tenant_to_charge(work: Work, tenant_id: str) -> Tenant:
     transaction, table, key = work.transaction, work.tables.tenants, _key(work, tenant_id)
     row = transaction.find(table, key, lock=transaction.reads_may_be_stale)
     if row is not None and row["max_actions"] is not None:
-        row = transaction.find(table, key, lock=True)
+        row = lock_in_turn(transaction, table, key)
     return Tenant(tenant_id) if row is None else tenant_in(work, row)
+
+
+def replace_limits(work: Work, limits: Tenant) -> None:
+    """Actions that were counted in the current window stay counted."""
+    table, first = work.tables.tenants, tenant_row(work, limits)
+    work.transaction.insert_if_absent(table, first)
+    row = lock_in_turn(work.transaction, table, _key(work, limits.tenant_id)) or first
+    save_tenant(work, replace(limits, window_start=row["window_start"], actions=row["actions"]))
+    save_count(work, limits.tenant_id, None)  # Starts without a cap were not counted.
 
 
 def save_tenant(work: Work, tenant: Tenant) -> None:

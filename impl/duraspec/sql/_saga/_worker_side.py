@@ -10,14 +10,14 @@ from duraspec import saga
 from duraspec.core import Malformed, Rejected
 from duraspec.participant import ResultEnvelope, result_command
 from duraspec.saga import Authority, store
-from duraspec.saga.store import Handled, Handling, Lease, PendingTimer, Record, _leases, _progress
+from duraspec.saga.store import Handled, Handling, Lease, PendingTimer, _leases, _progress
 from duraspec.saga.store._commands import MOST_CLAIMED, MOST_ITEMS
 from duraspec.saga.store._progress import Progress, Refusal
 from duraspec.saga.store._validation import request_fault
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
-from duraspec.sql._errors import CorruptRowError, RejectedError, StoreError, accepted
-from duraspec.sql._rows import report
+from duraspec.sql._errors import RejectedError, StoreError, accepted
+from duraspec.sql._paging import first_sound
 from duraspec.sql._saga._base import (
     Grant,
     SagasBase,
@@ -28,7 +28,8 @@ from duraspec.sql._saga._base import (
     require_valid,
 )
 from duraspec.sql._saga._work import Work
-from duraspec.sql._values import milliseconds, new_token
+from duraspec.sql._transaction import Transaction
+from duraspec.sql._values import new_token
 
 Arrival: TypeAlias = tuple[str, ResultEnvelope | Malformed] | store.Result
 """The sender, as the transport authenticated it, and what it sent. Or a ready command."""
@@ -94,9 +95,9 @@ class WorkerSide(SagasBase):
         def operation(work: Work) -> list[Lease]:
             command = store.ClaimTimers(work.transaction.follow_indexes(now), chosen, limit)
             require_valid(command, f"a claim of 1 to {MOST_CLAIMED} timers")
-            values = {"store": self.name, "now": command.now, "limit": limit}
-            rows = work.transaction.rows(self._tables.claimable, values)
-            due = self._tables.timers.sound_records(rows)
+            query, order = self._tables.claimable, ("due_at", "timer_id")
+            read, values = self._tables.timers.record, {"store": self.name, "now": command.now}
+            due = first_sound(work.transaction, query, order, read, limit, values=values)
             work.update_timers(_leases.claimed(timer, command.now, chosen) for timer in due)
             return [Lease(timer.saga_id, timer.timer_id, chosen) for timer in due]
 
@@ -127,27 +128,33 @@ class WorkerSide(SagasBase):
         """When a timer can next be claimed, or could first have been. `None` if none is armed."""
 
         def operation(work: Work) -> int | None:
+            work.transaction.follow_indexes()
             found = work.transaction.execute(self._tables.next_available, {"store": self.name})
-            return found.scalar()
+            return min((time for time in found.one() if time is not None), default=None)
 
         return self._work(operation, read_only=True)
 
     def purge(
-        self, *, older_than: timedelta, limit: int = MOST_ITEMS, now: int | None = None
+        self,
+        older_than: timedelta,
+        *,
+        limit: int = MOST_ITEMS,
+        actor: str | None = None,
+        now: int | None = None,
     ) -> list[str]:
         """Delete the sagas that ended longest ago, and give their ids. Their keys become free."""
-        age = milliseconds(older_than, "older_than")
+        require_valid(store.Purge(now or 0, limit), f"a purge of 1 to {MOST_ITEMS} sagas")
 
-        def operation(work: Work) -> list[str]:
-            command = store.Purge(work.transaction.follow_indexes(now) - age, limit)
-            require_valid(command, f"a purge of 1 to {MOST_ITEMS} sagas that ended after 1970")
-            old = _oldest(work, command)
+        def delete(transaction: Transaction, before: int) -> list[str]:
+            work, values = self._work_in(transaction), {"store": self.name, "before": before}
+            query, order = self._tables.ended, ("ended_at", "saga_id")
+            old = first_sound(transaction, query, order, work.record_in, limit, values=values)
             keys = [{"saga_id": record.key, "store": self.name} for record in old]
-            work.transaction.delete(self._tables.sagas, keys)
+            transaction.delete(self._tables.sagas, keys)
             work.delete_timers(timer for each in old for timer in _leases.pending_timers(each))
             return [record.key for record in old]
 
-        return self._work(operation)
+        return self._purge("saga", delete, older_than, limit, actor, now)
 
     def purge_inbox(self, saga_id: str) -> None:
         """Forget which results arrived. A second, different one is then seen as a conflict."""
@@ -164,6 +171,7 @@ class WorkerSide(SagasBase):
     fire_timers_async = asynchronous(fire_timers)
     next_timer_due_async = asynchronous(next_timer_due)
     purge_async = asynchronous(purge)
+    purge_inbox_async = asynchronous(purge_inbox)
 
 
 def _saga_id_of(arrival: Arrival) -> str:
@@ -191,20 +199,3 @@ def _fired(
     timers[answer.timer_id] = answer
     work.update_timers([answer])
     return Progress(found, Handling.DEFERRED)
-
-
-def _oldest(work: Work, command: store.Purge) -> list[Record]:
-    """Corrupt rows stay, so it may take several pages to find enough."""
-    old: list[Record] = []
-    values = {"store": work.store, "before": command.ended_before, "after_time": -1, "after_id": ""}
-    while wanted := command.limit - len(old):
-        rows = work.transaction.rows(work.tables.ended, {**values, "limit": wanted})
-        for row in rows:
-            try:
-                old.append(work.record_in(row))
-            except CorruptRowError as error:
-                report(error)
-        if len(rows) < wanted:
-            break
-        values |= {"after_time": rows[-1]["ended_at"], "after_id": rows[-1]["saga_id"]}
-    return old

@@ -5,7 +5,7 @@ from datetime import timedelta
 from duraspec.completion import LEDGENCE, Reason, Subscription, SubscriptionStatus, store
 from duraspec.core import Malformed, Rejected
 from duraspec.sql import Completions, Database, RejectedError
-from duraspec.sql._completion._listing import MAX_PAGE, read_page
+from duraspec.sql._paging import MAX_PAGE
 
 
 class Binding:
@@ -84,9 +84,6 @@ def _answers(*statuses: SubscriptionStatus) -> tuple[store.Answer, ...]:
 
 def _with_tokens(completions: Completions) -> tuple[Subscription, ...]:
     """The public listing never shows a lease token, and the model must see that column too."""
-    tables, every = completions._tables, {"store": completions.name}
-    return tuple(
-        read_page(
-            completions._backend, tables.subscriptions, tables.subscription, every, {}, MAX_PAGE
-        )
-    )
+    tables = completions._tables
+    table, read = tables.subscriptions.table, tables.subscription
+    return tuple(completions._page(table, read, {}, None, MAX_PAGE))

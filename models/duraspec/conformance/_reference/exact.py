@@ -21,4 +21,4 @@ class Binding:
         return ()
 
     def read(self, key: str) -> exact.Record | None:
-        return self._records.get(key)
+        return self._records.find(key)

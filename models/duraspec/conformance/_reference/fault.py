@@ -20,5 +20,5 @@ class Binding:
             return Rejected(error.reason)
 
     def read(self, key: str) -> fault.Budget | None:
-        record = self._budgets.get(key)
+        record = self._budgets.find(key)
         return None if record is None else record.budget

@@ -87,8 +87,9 @@ def define(schema: Schema) -> None:
         ),
     )
     scope = ("store", "tenant_id", "namespace")
-    by_key = (*scope, "kind", "target_id", "idempotency_key")
-    schema.index(subscriptions, "completion_by_key", *by_key, unique=True)
+    by_key = ("target_id", "kind", "tenant_id", "namespace", "store", "idempotency_key")
+    schema.index(subscriptions, "completion_by_key", *by_key, unique=True, sparse="target_id")
     by_due_time = (*scope, "destination", "due_at", "subscription_id")
     schema.index(subscriptions, "completion_due", *by_due_time, sparse="due_at")
-    schema.index(subscriptions, "completion_by_state", "state", "store", "subscription_id")
+    by_state = ("state", "store", "subscription_id")
+    schema.index(subscriptions, "completion_by_state", *by_state, sparse="state")

@@ -41,7 +41,8 @@ def _define_gates(schema: Schema) -> None:
             name=schema.name("participant_fence_holds"),
         ),
     )
-    schema.index(table, "participant_gates_by_age", "updated_at", "store")
+    by_age = ("store", "updated_at", "saga_id", "step")
+    schema.index(table, "participant_gates_by_age", *by_age, sparse="updated_at")
     troubled = ("needs_attention", "store", "saga_id", "step")
     schema.index(table, "participant_gates_in_trouble", *troubled, sparse="needs_attention")
 
@@ -78,4 +79,4 @@ def _define_nonces(schema: Schema) -> None:
         Column("nonce", Key(32), primary_key=True),
         Column("expires_at", BigInteger, nullable=False),
     )
-    schema.index(table, "replay_nonces_by_expiry", "expires_at", "store")
+    schema.index(table, "replay_nonces_by_expiry", "store", "expires_at", sparse="expires_at")

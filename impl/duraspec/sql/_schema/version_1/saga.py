@@ -45,7 +45,7 @@ def define(schema: Schema) -> None:
         Column("token", Key(128)),
         CheckConstraint("available_at >= due_at", name=schema.name("saga_timers_never_early")),
     )
-    schema.index(timers, "saga_timers_due", "store", "due_at", "timer_id")
+    schema.index(timers, "saga_timers_due", "store", "due_at", "timer_id", sparse="due_at")
 
 
 def _define_sagas(schema: Schema) -> None:
@@ -85,11 +85,11 @@ def _define_sagas(schema: Schema) -> None:
         Column("deferred", JsonText, nullable=False),
         CheckConstraint("version >= 1", name=schema.name("sagas_versions_from_one")),
     )
-    # `store` never comes first, so that a planner without statistics picks no wrong index.
-    schema.index(
-        table, "sagas_by_key", "business_key", "workflow", "tenant_id", "store", unique=True
-    )
-    schema.index(table, "sagas_by_status", "status", "store", "tenant_id", "saga_id")
-    schema.index(table, "sagas_by_definition", "definition_digest", "store", "tenant_id")
+    by_key = ("business_key", "workflow", "tenant_id", "store")
+    schema.index(table, "sagas_by_key", *by_key, unique=True, sparse="business_key")
+    by_status = ("status", "store", "tenant_id", "saga_id")
+    schema.index(table, "sagas_by_status", *by_status, sparse="status")
+    by_definition = ("definition_digest", "store", "tenant_id")
+    schema.index(table, "sagas_by_definition", *by_definition, sparse="definition_digest")
     schema.index(table, "sagas_paused", "paused", "store", "tenant_id", "saga_id", sparse="paused")
-    schema.index(table, "sagas_ended", "ended_at", "saga_id", "store", sparse="ended_at")
+    schema.index(table, "sagas_ended", "store", "ended_at", "saga_id", sparse="ended_at")
