@@ -3,15 +3,21 @@
 import gc
 import os
 import pickle
+import random
 import resource
 import time
 from collections import defaultdict
+from functools import cache
+from pathlib import Path
 from types import CodeType, FunctionType
 
 from tests.mutants.judges import SPECIFICATION, approves, survey
 
 MOST_BYTES = 3 * 2**30
+CLOCK_TICK = 0.004
+"""Most judges take less CPU time than the clock shows."""
 CRASHED = -1
+CACHED = type(cache(len))
 
 
 class Laboratory:
@@ -27,12 +33,17 @@ class Laboratory:
             for file, first, last in surveyed[judge.name][1]:
                 self._runners[file][first, last].add(index)
         del surveyed
+        self._shuffled = random.Random(0).sample(range(len(self.judges)), len(self.judges))
         self._functions, self._lucky = defaultdict(list), defaultdict(set)
         for each in gc.get_objects():
             if type(each) is FunctionType and each.__code__.co_filename.startswith(
                 str(SPECIFICATION)
             ):
                 self._functions[each.__code__.co_filename].append(each)
+        self._caches = defaultdict(list)
+        for each in gc.get_objects():
+            if type(each) is CACHED and hasattr(each.__wrapped__, "__code__"):
+                self._caches[Path(each.__wrapped__.__code__.co_filename).parent].append(each)
         gc.freeze()
 
     def killer_of(self, mutant):
@@ -45,6 +56,9 @@ class Laboratory:
         }
         lucky = self._lucky[mutant.path]
         order = sorted(covering, key=lambda index: (index not in lucky, self._cost(index)))
+        if self._caches[mutant.path.parent]:  # a cached result reaches judges that never compute it
+            others = (index for index in self._shuffled if index not in covering)
+            order += sorted(others, key=lambda index: index not in lucky)
         killer = forked(lambda: self._try(mutant, order), CRASHED) if order else None
         if killer is None or killer == CRASHED:
             return killer and "a crash"
@@ -53,9 +67,8 @@ class Laboratory:
 
     def _cost(self, index):
         """A test checks far more than one case does, so it is worth more time."""
-        return self._seconds[index] / (
-            1 if self.judges[index].kind in ("vectors", "fixtures") else 20
-        )
+        seconds = self._seconds[index] + CLOCK_TICK
+        return seconds / (1 if self.judges[index].kind in ("vectors", "fixtures") else 20)
 
     def _try(self, mutant, order):
         resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
@@ -74,6 +87,8 @@ class Laboratory:
         planted = {_place(code): code for code in _codes_in(module)}
         for function in self._functions[str(mutant.path)]:
             function.__code__ = planted.get(_place(function.__code__), function.__code__)
+        for cached in self._caches[mutant.path.parent]:
+            cached.cache_clear()
 
 
 def _codes_in(code):

@@ -1,0 +1,30 @@
+"""What is unknown is named, and a difference says what differs."""
+
+import pytest
+
+from duraspec.core import DuraspecError
+from duraspec.wire import Matcher, WireError, machine_codec, machine_named
+
+WIRE = machine_codec(machine_named("outbox"))
+
+
+def test_an_unknown_machine_command_or_function_is_named():
+    with pytest.raises(DuraspecError, match="unknown machine 'inbox'"):
+        machine_named("inbox")
+    with pytest.raises(WireError, match="has no command 'fly'"):
+        WIRE.step(None, {"type": "fly"})
+    with pytest.raises(WireError, match="has no function 'fly'"):
+        WIRE.call("fly", {})
+
+
+def differences(expected, actual):
+    return [each.path for each in Matcher().differences(WIRE.reply_shape(), expected, actual)]
+
+
+def test_another_verdict_is_the_only_difference():
+    assert differences({"ok": True, "state": {}}, {"ok": False, "reason": "not_due"}) == ["verdict"]
+
+
+@pytest.mark.parametrize("member", [{"state": {"attempt": 1}}, {"effects": []}])
+def test_a_number_in_place_of_an_object_or_a_list_is_one_difference(member):
+    assert len(differences({"ok": True} | member, {"ok": True} | dict.fromkeys(member, 7))) == 1
