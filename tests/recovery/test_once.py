@@ -135,7 +135,7 @@ def test_only_the_stored_object_is_confirmed(run, records):
 
 def test_what_was_never_prepared_expires(run, records):
     clock = Clock()
-    once = Once(records, CreateAndConfirm(lambda _: 1 / 0, None, None), clock=clock, **NAMES)
+    once = Once(records, CreateAndConfirm(lambda _: 1 / 0, print, print), clock=clock, **NAMES)
     assert isinstance(unfinished(run, once).__cause__, ZeroDivisionError)
     clock.now += HOUR_MS
     assert run(once, "order").outcome == Outcome.EFFECT_DEADLINE_EXPIRED
@@ -223,3 +223,13 @@ def test_the_example_charges_each_order_once():
         "order-3, from 8 replicas: 1 answer",
         "the provider's ledger: [1999, 500, 42]",
     ]
+
+
+def test_a_wrong_part_is_refused_before_any_record_is_made(tmp_path):
+    day, names = timedelta(days=1), {"provider": "acme", "operation": "charge"}
+    with pytest.raises(RecoveryError, match="send should be a function, not Answer"):
+        IdempotencyKey(Answer("applied"), retention=day)
+    with pytest.raises(RecoveryError, match="fetch should be a function, not NoneType"):
+        CreateAndConfirm(print, print, None)
+    with pytest.raises(RecoveryError, match="records should be RecoveryRecords or Journals"):
+        Once(str(tmp_path), IdempotencyKey(print, retention=day), **names)

@@ -17,7 +17,7 @@ from tests.support.completions import HOOK, NOW
 from tests.support.databases import analyze, kind_of, on, table_of
 from tests.support.work import rows_read
 
-COPIES = 2**9
+COPIES = 2**10
 DAY = timedelta(days=1)
 
 
@@ -99,7 +99,7 @@ def nonces(database, name):
     guard = ReplayGuard(database, name, key=KEY)
 
     def turn(number):
-        message = participant.HttpMessage(PRODUCER, "/commands", 10, f"{number:032x}", b"{}")
+        message = participant.HttpMessage(PRODUCER, "/commands", 10, f"{number:0<32x}", b"{}")
         guard.verify(message, participant.http_sign(KEY, message), now=10)
 
     return turn, {"replay_nonces": ("nonce",)}

@@ -50,6 +50,9 @@ class IdempotencyKey:
     query: Callable[[Action], Answer | Awaitable[Answer | None] | None] | None = None
     """Asks about a key without sending anything. `None` is "not found"."""
 
+    def __post_init__(self) -> None:
+        _require_functions(send=self.send, **({} if self.query is None else {"query": self.query}))
+
 
 @frozen
 class CreateAndConfirm:
@@ -60,8 +63,18 @@ class CreateAndConfirm:
     fetch: Answering
     """Says `prepared` of an unconfirmed object, and `expired_unknown` of a forgotten one."""
 
+    def __post_init__(self) -> None:
+        _require_functions(create=self.create, confirm=self.confirm, fetch=self.fetch)
+
 
 Api: TypeAlias = IdempotencyKey | CreateAndConfirm
+
+
+def _require_functions(**given: object) -> None:
+    """Found only when it was called, a mistake would be recorded as an effect in doubt."""
+    for name, value in given.items():
+        if not callable(value):
+            raise RecoveryError(f"{name} should be a function, not {type(value).__name__}")
 
 
 def in_milliseconds(duration: timedelta, name: str) -> int:

@@ -45,6 +45,9 @@ class Once:
         clock: Clock | None = None,
     ) -> None:
         self._window = in_milliseconds(send_within, "send_within")
+        if not hasattr(records, "open"):
+            found = type(records).__name__
+            raise RecoveryError(f"records should be RecoveryRecords or Journals, not {found}")
         if not isinstance(api, Api):
             raise RecoveryError("api should be an IdempotencyKey or a CreateAndConfirm")
         if isinstance(api, IdempotencyKey) and (
