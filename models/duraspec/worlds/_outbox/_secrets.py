@@ -14,7 +14,8 @@ _NOT_IN_EVENTS = _SECRETS | {"destination_ref", "evidence", "failure", "last_fai
 
 def keep_secrets(receipts: Iterable[object], events: Iterable[object]) -> bool:
     """No field has a secret's name, and no secret travels under another."""
-    shown = [(each, _SECRETS) for each in receipts] + [(each, _NOT_IN_EVENTS) for each in events]
+    shown: list[tuple[Any, frozenset[str]]] = [(each, _SECRETS) for each in receipts]
+    shown += [(each, _NOT_IN_EVENTS) for each in events]
     texts = []
     for record, forbidden in shown:
         names, values_of = _fields_of(record.__class__)

@@ -198,17 +198,21 @@ def _happen(system: System, move: Happen) -> System | None:
             return replace(system, now=now + 1)
         case "sweep_reads" if sweep is None:
             expired = _written(record, outbox.Expire(now, *BACKOFF_MS))
-            return expired and replace(system, sweep=Sweep(record, expired))
+            return None if expired is None else replace(system, sweep=Sweep(record, expired))
         case "sweep_writes" if sweep is not None:
             unchanged = record.generation == sweep.read.generation
             return replace(system, sweep=None, delivery=sweep.expired if unchanged else record)
         case "cancel":
             cancelled = _written(record, outbox.Cancel(now))
-            return cancelled and replace(system, delivery=cancelled)
+            return None if cancelled is None else replace(system, delivery=cancelled)
         case "operator_retry":
             reopened = _written(record, outbox.OperatorRetry(now))
             retries = system.operator_retries + 1
-            return reopened and replace(system, delivery=reopened, operator_retries=retries)
+            return (
+                None
+                if reopened is None
+                else replace(system, delivery=reopened, operator_retries=retries)
+            )
     return None
 
 
