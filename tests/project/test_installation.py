@@ -51,7 +51,9 @@ def test_an_installation(repository, tmp_path):
     duraspec = programs / "duraspec"
     conform = duraspec, "conform", "outbox_store", "--phase", "fixtures"
     assert succeed(*conform, cwd=tmp_path).splitlines()[-1].startswith("held")
-    succeed(duraspec, "fixtures", "--out", ROOT / "fixtures", "--check", cwd=tmp_path)
+    succeed(duraspec, "fixtures", "--out", "made", "outbox", cwd=tmp_path)
+    made = (tmp_path / "made" / "outbox.jsonl").read_bytes()
+    assert made == (ROOT / "fixtures" / "outbox.jsonl").read_bytes()
     refused = run(duraspec, "diagram", "outbox", "--format", "svg", cwd=tmp_path)
     assert refused.returncode == 2
     assert refused.stderr.count("\n") == 1

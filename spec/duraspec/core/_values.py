@@ -1,6 +1,6 @@
 """The values that every machine is made of."""
 
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from enum import Enum
 from typing import Generic, TypeVar, dataclass_transform
 
@@ -13,10 +13,16 @@ Effect_co = TypeVar("Effect_co", covariant=True)
 Reason_co = TypeVar("Reason_co", bound=Enum, covariant=True)
 
 
+def _refuse(_record: object, name: str, _value: object) -> None:
+    raise FrozenInstanceError(f"cannot assign to field {name!r}")
+
+
 @dataclass_transform(frozen_default=True)
 def frozen(cls: type[Class]) -> type[Class]:
     """Make a frozen, slotted dataclass: it compares and hashes by value."""
     made = dataclass(frozen=True, slots=True)(cls)
+    # Python 3.11's own refusal is a TypeError for an unknown name, which breaks `Class[T](...)`.
+    made.__setattr__ = _refuse  # type: ignore[assignment]
     quicken(made)
     return made
 

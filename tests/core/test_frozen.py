@@ -7,7 +7,7 @@ import pickle
 
 import pytest
 
-from duraspec.core import frozen, replace
+from duraspec.core import Accepted, frozen, replace
 
 
 @frozen
@@ -49,3 +49,7 @@ def test_arguments_are_checked_as_usual():
             wrong()
     with pytest.raises(ValueError, match="negative"):
         replace(Checked(1), x=-1)
+
+
+def test_a_generic_one_can_be_built_through_its_subscript():
+    assert Accepted[int, str](1) == Accepted(1)
