@@ -257,7 +257,7 @@ def test_mistakes_are_named(sagas):
         (lambda: sagas.check_ready([changed]), "checkout version 1: definition_changed"),
         (lambda: sagas.operate("a", "stop", **OPERATOR), "action should be one of pause, resume"),
         (lambda: sagas.operate("a", "pause", **OPERATOR), "the saga 'a': not_found"),
-        (lambda: sagas.receive([("stock", {"saga_id": "a"})]), "a pair of its producer and"),
+        (lambda: sagas.receive([("stock", {"saga_id": "a"})]), "each is .text, a ResultEnvelope"),
         (lambda: sagas.summaries(limit=0), "1 to 1,000 rows"),
         (lambda: sagas.purge(7), "should be a timedelta"),
         (lambda: sagas.purge(-timedelta(days=1)), "cannot be negative"),
