@@ -1,0 +1,19 @@
+"""The cycle collector's settings belong to the user, and are only borrowed."""
+
+import gc
+
+import pytest
+
+from duraspec.core._collecting import seldom_collecting
+
+
+@pytest.mark.parametrize(("own", "meanwhile"), [(700, 5_000), (9_000, 9_000), (0, 0)])
+def test_the_threshold_is_only_ever_raised_and_then_given_back(own, meanwhile):
+    usual = gc.get_threshold()
+    gc.set_threshold(own)
+    try:
+        with seldom_collecting(5_000):
+            assert gc.get_threshold() == (meanwhile, *usual[1:])
+        assert gc.get_threshold() == (own, *usual[1:])
+    finally:
+        gc.set_threshold(*usual)
