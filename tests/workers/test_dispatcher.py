@@ -360,6 +360,20 @@ def test_a_lease_that_ran_out_while_the_process_was_frozen_is_not_sent(outbox, m
     assert 1 not in attempts
 
 
+def test_batches_shrink_when_the_database_is_too_slow_for_their_leases(outbox, monkeypatch):
+    fill(outbox, "a", 120, max_attempts=2)
+    begin = outbox.begin
+
+    def a_second_for_each(attempts, now):
+        begun = begin(attempts, now=now)
+        asyncio.get_running_loop()._skipping.elapsed += len(attempts)
+        return begun
+
+    monkeypatch.setattr(outbox, "begin", a_second_for_each)
+    assert drain_virtually(Worker().route(outbox, "a", accept))
+    assert states(outbox) == {"acknowledged": 120}
+
+
 def test_outcomes_are_stored_and_logged(outbox, caplog):
     answers = [Acknowledged(Data.of({"id": 7})), Refused("no such user\n"), Unknown("lost")]
     ids = fill(outbox, "a", 3)

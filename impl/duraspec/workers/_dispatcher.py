@@ -41,6 +41,7 @@ class Dispatcher(Duty):
         self._due: dict[str, float] = {}
         """When each destination has work, in the order of their turns."""
         self._look_at = -math.inf
+        self._batch_size = shift.pace.batch_size
         self._deaf_until = -math.inf
         self._unrouted: set[str] = set()
 
@@ -93,7 +94,9 @@ class Dispatcher(Duty):
             asked_at, answers = loop.time(), self._outbox.begin(claimed, now=given_now())
             return asked_at, [answer for answer in answers if isinstance(answer, Attempt)]
 
+        started = loop.time()
         asked_at, begun = await self._shift.patiently(self.database, claim_and_begin)
+        self._fit_batches(claimed, loop.time() - started)
         for destination in {attempt.destination for attempt in begun}:
             self._lane(destination).circuit.sending(loop.time())
         for attempt in begun:
@@ -103,6 +106,16 @@ class Dispatcher(Duty):
         if self.keeper.journal is not None:
             self.keeper.journal += [event for each in claimed + begun for event in each.events]
         return begun
+
+    def _fit_batches(self, claimed: list[Attempt], took: float) -> None:
+        """Keep a claim and its `begin` within a quarter of the lease.
+
+        On a slow database, leases would otherwise run out unsent, batch after batch.
+        """
+        if claimed:
+            lease = min(each.delivery.terms.visibility_timeout_ms for each in claimed) / 1000
+            fitting = len(claimed) * lease / 4 / max(took, 1e-6)
+            self._batch_size = max(1, min(int(fitting), self._shift.pace.batch_size))
 
     async def _look(self) -> None:
         self._look_at = self._shift.loop.time() + self._shift.poll_seconds(self.database)
@@ -139,7 +152,7 @@ class Dispatcher(Duty):
 
     def _quotas(self, now: float) -> dict[str, int]:
         pace = self._shift.pace
-        total = min(pace.batch_size, pace.max_in_flight - len(self._flights))
+        total = min(self._batch_size, pace.max_in_flight - len(self._flights))
         rooms: dict[str, int] = {}
         for name, due_at in self._due.items():
             if len(rooms) >= total:
