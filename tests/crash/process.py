@@ -23,7 +23,7 @@ BOUNDARIES = {
     "heartbeat": (Outbox, "heartbeat"),
     "settle": (Outbox, "settle"),
     "sweep": (Outbox, "sweep"),
-    "handle": (Participant, "handle_batch"),
+    "handle": (Participant, "_handle_each"),
     "receive": (Sagas, "receive"),
     "claim timers": (Sagas, "claim_timers"),
     "fire timers": (Sagas, "fire_timers"),
@@ -43,6 +43,8 @@ class Trap:
 
     def _watched(self, boundary, method):
         def call(*arguments, **keywords):
+            if keywords.get("connection") is not None:  # It is part of another's transaction.
+                return method(*arguments, **keywords)
             self._inside.boundary, self._inside.wrote = boundary, False
             result = method(*arguments, **keywords)
             self._reach("after")
@@ -84,7 +86,7 @@ def main(pipe, url, prefix, outside_port, seed, plant):
     PLANTED[plant]()
     chance, database = random.Random(seed), ScratchDatabase(url, join=prefix)
     shop, trap, orders = Shop(database, outside_port), Trap(pipe, database.engine), queue.Queue()
-    worker = shop.worker(batch_size=chance.choice([1, 1, 20]))
+    worker = shop.worker(chance.choice([1, 1, 20]), results_by_outbox=chance.random() < 0.5)
 
     def obey():
         with suppress(EOFError, OSError):

@@ -9,7 +9,7 @@ from sqlalchemy import Column, Integer, MetaData, String, Table
 
 from duraspec import saga
 from duraspec.sql import Completions, Participant, Sagas
-from duraspec.workers import Breaker, Webhook, Webhooks, Worker
+from duraspec.workers import Breaker, CommandReceiver, ResultReceiver, Webhook, Webhooks, Worker
 
 STOCK = 1_000_000
 PRICE = 450
@@ -59,7 +59,7 @@ class Shop:
         self.completions.configure("partner", f"http://127.0.0.1:{self._port}/hooks")
         self.sagas.register(CHECKOUT)
 
-    def worker(self, batch_size):
+    def worker(self, batch_size, *, results_by_outbox):
         reserve, charge, ship = self.services
         reserve.register(CHECKOUT, "reserve", execute=self._reserve, compensate=self._release)
         charge.register(
@@ -70,7 +70,14 @@ class Shop:
         hooks = Webhook(f"http://127.0.0.1:{self._port}/hooks")
         worker.route(self.webhooks, "*", hooks, breaker=Breaker(longest_pause=2 * SECOND))
         worker.send_completions(self.completions)
-        return worker.orchestrate(self.sagas, *self.services, batch_size=batch_size)
+        if not results_by_outbox:
+            return worker.orchestrate(self.sagas, *self.services, batch_size=batch_size)
+        for each in self.services:
+            worker.route(self.sagas.outbox, each.name, CommandReceiver(each, batch_size=batch_size))
+            worker.route(
+                each.outbox, "orchestrator", ResultReceiver(self.sagas, producer=each.name)
+            )
+        return worker.orchestrate(self.sagas)
 
     def take_orders(self, kind, count, random):
         """One transaction, of which one in ten is rolled back. `orders` says which committed."""
