@@ -48,10 +48,10 @@ def test_enqueue(contest, postgres, size, count):
 
 def test_drain(contest, postgres):
     queues = {
-        "duraspec": (ours, 10_000),
-        "pgqueuer": (pgqueuer, 10_000),
+        "duraspec": (ours, 20_000),
+        "pgqueuer": (pgqueuer, 20_000),
         "procrastinate": (procrastinate, 1_000),
-        "raw psycopg": (raw, 10_000),
+        "raw psycopg": (raw, 20_000),
     }
     with ExitStack() as stack:
         contenders = {}
@@ -59,7 +59,7 @@ def test_drain(contest, postgres):
             queue.install(postgres)
             crew = stack.enter_context(Crew(queue.work))
             contenders[name] = partial(draining, queue, postgres, crew, scaled(count))
-        laps = contest.run(contenders, rounds=7)
+        laps = contest.run(contenders, rounds=5)
     for peer, target in {"pgqueuer": 1, "procrastinate": 10, "raw psycopg": None}.items():
         contest.report(f"drain/{peer}", laps["duraspec"].rate_over(laps[peer]), at_least=target)
 

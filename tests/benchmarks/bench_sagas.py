@@ -22,11 +22,11 @@ def running(system, url, crew, count):
 def test_sagas(contest, postgres):
     with Crew(ours.work) as our_crew, Crew(dbos.work) as their_crew:
         contenders = {
-            "duraspec": partial(running, ours, postgres, our_crew, scaled(1_000)),
-            "DBOS": partial(running, dbos, postgres, their_crew, scaled(1_000)),
+            "duraspec": partial(running, ours, postgres, our_crew, scaled(2_000)),
+            "DBOS": partial(running, dbos, postgres, their_crew, scaled(2_000)),
         }
         for crew in (our_crew, their_crew):
             with crew.lap(10, postgres, 10) as lap:  # This makes the tables.
                 lap.timed()
-        laps = contest.run(contenders, rounds=5)
+        laps = contest.run(contenders, rounds=3)
     contest.report("sagas/DBOS", laps["duraspec"].rate_over(laps["DBOS"]), at_least=2)

@@ -17,7 +17,7 @@ SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 
 
 def scaled(count):
-    """`BENCH_SCALE=0.1` makes every job a tenth of its size, to try a change quickly."""
+    """`BENCH_SCALE=0.1` gives a tenth of the work and of the rounds, to try a change quickly."""
     return max(1, round(count * SCALE))
 
 
@@ -105,7 +105,7 @@ def take_turns(benchmark, contenders, rounds):
         laps[first].append(lap)
 
     with ExitStack() as stack:
-        benchmark.pedantic(Lap.timed, setup=prepare, teardown=finish, rounds=rounds)
+        benchmark.pedantic(Lap.timed, setup=prepare, teardown=finish, rounds=scaled(rounds))
     return laps
 
 

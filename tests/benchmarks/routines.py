@@ -85,7 +85,7 @@ def budgets(database, finished):
         name = str(next(_FRESH))
         with timed(store.begin, name, policy) as attempt:
             timed(attempt.complete)
-        assert timed(store.get, name).budget.status == "completed"
+        assert timed(store.find, name).budget.status == "completed"
 
     store = FaultBudgets(database)
     policy = store.policy([Rule(Phase.PROCESS, Category.TIMEOUT, retry=True, skip=None)])

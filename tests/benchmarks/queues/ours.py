@@ -1,4 +1,4 @@
-"""The outbox and its worker, with their defaults."""
+"""The outbox and its worker, with their defaults but for more sends at once, as pgqueuer has."""
 
 from contextlib import contextmanager
 
@@ -40,4 +40,4 @@ def work(url, most=None):
             worker.stop()
 
     with Database(url) as database:
-        worker.route(Outbox(database), "hook", handle).drain()
+        worker.route(Outbox(database), "hook", handle, concurrency=1_000).drain()

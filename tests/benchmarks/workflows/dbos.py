@@ -1,11 +1,10 @@
 """DBOS, with workflows called directly from several threads, which spares it its queue."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 from dbos import DBOS
 
-THREADS = int(os.environ.get("T", 4))
+THREADS = 8
 
 EMPTY = "TRUNCATE dbos.workflow_status CASCADE"
 FINISHED = """

@@ -47,4 +47,5 @@ def work(url, count):
     with Database(url) as database:
         sagas, participants = services(database)
         start(sagas, range(count))
-        Worker().orchestrate(sagas, *participants, batch_size=BATCH).drain()
+        worker = Worker(batch_size=BATCH * len(participants))
+        worker.orchestrate(sagas, *participants, batch_size=BATCH).drain()
