@@ -1,6 +1,9 @@
 # `make run` and `make test` need only Python 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
+JOBS ?= auto
+DURASPEC_TEST_POSTGRES ?= postgresql://postgres@127.0.0.1:5432/test
+DURASPEC_TEST_MARIADB ?= mariadb://root@127.0.0.1:3306/test
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(abspath $(BIN)):$(PATH)
@@ -12,8 +15,10 @@ run: $(VENV)/.run ## Check the SQL reference against the specification, and leav
 	$(BIN)/duraspec conform --json build/conformance.json --html build/report
 	@echo "Report: $(abspath build/report/index.html)"
 
+# The tests start hundreds of commands, so their bytecode is written once even where Python would not.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(BIN)/python -m compileall -q spec models impl reports cli
+	$(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8 --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -26,9 +31,11 @@ generated: $(VENV)/.test ## Write again what is committed but derived from the m
 	$(BIN)/python -m tests.support.diagrams
 	$(BIN)/python -m tests.support.surface
 
-deep: $(VENV)/.test ## Larger bounds and every proof; every seeded fault on 20 seeds
+deep: $(VENV)/.test ## Larger bounds and every proof; seeded faults on 20 seeds; the whole suite on the servers
 	$(BIN)/duraspec verify --deep
 	$(BIN)/python -m tests.seeded.table
+	$(BIN)/duraspec conform --db $(DURASPEC_TEST_POSTGRES)
+	$(BIN)/duraspec conform --db $(DURASPEC_TEST_MARIADB)
 
 mutants: $(VENV)/.test ## Mutation testing of spec/
 	$(BIN)/python -m tests.mutants

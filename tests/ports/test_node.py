@@ -54,7 +54,7 @@ def test_the_outbox_conforms(tmp_path):
 
 def test_without_its_token_check_it_fails_in_three_steps_that_replay(tmp_path):
     adapter = node(without('return "stale_attempt"', "outbox.mjs", tmp_path) / "adapter.mjs")
-    result = duraspec("conform", "outbox", "--exec", adapter, "--fail-fast", cwd=tmp_path)
+    result = duraspec("conform", "outbox", "--exec", adapter, "--effort", 0, cwd=tmp_path)
     assert result.returncode == 1
     first = result.stdout.split("FAILED")[1]
     assert re.findall(r"^ +\d+\. (\w+)", first, re.MULTILINE)[:2] == ["enqueue", "claim"]
@@ -68,7 +68,7 @@ def test_without_its_token_check_it_fails_in_three_steps_that_replay(tmp_path):
 
 def test_the_store_on_postgresql_conforms_with_restarts_and_races(postgres, tmp_path):
     adapter = node(PORT / "postgres" / "adapter.mjs", *postgres)
-    result = duraspec("conform", "--exec", adapter, "--effort", 0.2, cwd=tmp_path)
+    result = duraspec("conform", "--exec", adapter, "--effort", 0.1, cwd=tmp_path)
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(r"restart [1-9].*concurrent [1-9]", result.stdout)
 

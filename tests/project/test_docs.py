@@ -38,7 +38,7 @@ def test_python_examples_run_in_order(page, tmp_path):
 @pages_with("console")
 def test_console_examples_exit_as_they_say(page, tmp_path):
     for folder in ("examples", "fixtures"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=lambda *_: ["node_modules"])
     session = "".join(blocks(page, "console")).replace("\\\n", "")
     for command in re.findall(r"^\$ (.*)$", session, re.MULTILINE):
         for program in {"node", "go"} & set(" ".join(shlex.split(command)).split()):
