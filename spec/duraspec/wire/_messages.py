@@ -291,6 +291,6 @@ def read_message(kind: type[Kind], document: Json) -> Kind:
 
 def protocol_schema() -> Json:
     """JSON Schema of every message, under `$defs`."""
-    messages = dict.fromkeys([*REQUESTS.values(), *REPLIES.values(), UnsupportedReply, ErrorReply])
-    _, schema = models_json_schema([(message, "validation") for message in messages])
+    messages: list[Any] = [*REQUESTS.values(), *REPLIES.values(), UnsupportedReply, ErrorReply]
+    _, schema = models_json_schema([(each, "validation") for each in dict.fromkeys(messages)])
     return {"$schema": SCHEMA_DIALECT, "title": f"adapter protocol {PROTOCOL_VERSION}", **schema}
