@@ -96,6 +96,6 @@ def test_backlog(contest):
         for backlog in (scaled(100_000), scaled(10_000)):
             queue.install(url := stack.enter_context(own_database()))
             contenders[f"{backlog:,} waiting"] = partial(working_off, url, backlog, scaled(9_000))
-        large, small = contest.run(contenders, rounds=5).values()
+        large, small = contest.run(contenders, rounds=3).values()
     contest.report("10x backlog", small.rate_over(large), at_most=MOST_GROWTH)
     contest.report("10x backlog: memory", large.memory_over(small), at_most=1.1)

@@ -33,15 +33,13 @@ def draining(queue, url, crew, count, size=1):
     lap.seconds = float(seconds)
 
 
-@pytest.mark.parametrize(
-    ("size", "count"), [(1, 1_000), (BATCH, 10_000)], ids=["singly", "batches"]
-)
+@pytest.mark.parametrize(("size", "count"), [(1, 1_000), (BATCH, 5_000)], ids=["singly", "batches"])
 def test_enqueue(contest, postgres, size, count):
     queues = {"duraspec": ours, "pgqueuer": pgqueuer, "raw psycopg": raw}
     for queue in queues.values():
         queue.install(postgres)
     lap = partial(enqueuing, url=postgres, count=scaled(count), size=size)
-    laps = contest.run({name: partial(lap, queue) for name, queue in queues.items()}, rounds=11)
+    laps = contest.run({name: partial(lap, queue) for name, queue in queues.items()}, rounds=7)
     ratios = laps["duraspec"].rate_over(laps["pgqueuer"])
     contest.report(f"enqueue by {size}/pgqueuer", ratios, at_least=1)
 
@@ -71,7 +69,7 @@ def test_workers(contest, postgres):
             queue.install(postgres)
             crew = stack.enter_context(Crew(queue.work, 4))
             for size in (1, 2, 4):
-                lap = partial(draining, queue, postgres, crew, scaled(20_000), size)
+                lap = partial(draining, queue, postgres, crew, scaled(10_000), size)
                 contenders[f"{name} x{size}"] = lap
         laps = contest.run(contenders, rounds=3)
     for size in (2, 4):

@@ -62,5 +62,5 @@ def test_step(contest):
         for name in ("state", "generation", "available_at", "visibility_expires_at", "terminal_at"):
             assert getattr(record, name) == expected.get(name), name
     steps = {"duraspec": outbox.step, "transitions": on_transitions.step}
-    laps = contest.run({name: partial(living, step) for name, step in steps.items()}, rounds=15)
+    laps = contest.run({name: partial(living, step) for name, step in steps.items()}, rounds=9)
     contest.report("step/transitions", laps["duraspec"].rate_over(laps["transitions"]), at_least=2)

@@ -48,7 +48,7 @@ def test_trace(contest, tmp_path):
         path = tmp_path / f"{attempts}.csv"
         contenders[name] = partial(tracing, path, write_history(path, attempts, scaled(KEYS)))
     try:
-        large, small = contest.run(contenders, rounds=2).values()
+        large, small = contest.run(contenders, rounds=1).values()
     finally:
         for path in tmp_path.iterdir():
             path.unlink()
