@@ -24,6 +24,8 @@ from tests.crash.shop import Shop
 _SIGNALS = ("SIGKILL", "SIGSTOP")
 _TRAP_SECONDS = 1
 _LAST_SECONDS = 600
+_CATCH_UP_SECONDS = 10
+_MOST_BEHIND = 200
 _RARE = ("heartbeat", "sweep", "claim timers", "fire timers")
 
 
@@ -89,12 +91,13 @@ class Campaign:
         return {"faults": faults.total(), **dict(sorted(faults.items())), **sides}
 
     def strike(self):
-        """The work is spread over the faults, and fed no faster than it is taken."""
+        """The work is spread over the faults, and fed no faster than it is done."""
         for blow in self._blows_in_turn():
             if (done := self.figures()["faults"]) >= self._plan.faults:
                 break
             _show(f"{done} of {self._plan.faults} faults")
             self._tend_until(self.fleet.idle_members, _LAST_SECONDS)
+            self._tend_until(self._keeps_up, _CATCH_UP_SECONDS)
             self._feed((done + 1) / self._plan.faults)
             blow()
 
@@ -164,6 +167,15 @@ class Campaign:
             idle[0].is_idle = False
             idle[0].tell("take", [(kind, min(missing[kind], most[kind])) for kind in missing])
         return bool(missing)
+
+    def _keeps_up(self):
+        """Behind a long backlog every saga times out before it has been put to the test."""
+        with suppress(StoreError, SQLAlchemyError):
+            counts = [each.counts(WAITING + LEASED) for each in self._shop.outboxes]
+            if sum(sum(each.values()) for each in counts) <= _MOST_BEHIND:
+                return True
+        self.fleet.tend(0.2)
+        return False
 
     def _is_at_rest(self):
         shop = self._shop
