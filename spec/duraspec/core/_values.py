@@ -22,7 +22,7 @@ def frozen(cls: type[Class]) -> type[Class]:
     """Make a frozen, slotted dataclass: it compares and hashes by value."""
     made = dataclass(frozen=True, slots=True)(cls)
     # Python 3.11's own refusal is a TypeError for an unknown name, which breaks `Class[T](...)`.
-    made.__setattr__ = _refuse  # type: ignore[method-assign, assignment]
+    made.__setattr__ = _refuse  # type: ignore[method-assign]
     quicken(made)
     return made
 
