@@ -268,3 +268,22 @@ def test_history_slows_upkeep(database, sagas):
         upkeep()
     assert count() < finished * (3 if kind_of(database) == "sqlite" else 1) / 4
     assert full_scans(database, upkeep, "sagas") == []
+
+
+def test_the_next_timer_is_found_without_reading_the_later_ones(database, sagas):
+    sagas.start(CHECKOUT, "first", now=0)
+    later = [
+        {
+            "timer_id": f"{due}",
+            "store": "default",
+            "saga_id": "x",
+            "due_at": due,
+            "available_at": due,
+        }
+        for due in range(TIMEOUT + 1, TIMEOUT + 4_000)
+    ]
+    with database.engine.begin() as connection:
+        connection.execute(table_of(database, "saga_timers").insert(), later)
+    analyze(database, "saga_timers")
+    assert sagas.next_timer_due() == TIMEOUT
+    assert full_scans(database, sagas.next_timer_due, "saga_timers") == []

@@ -117,7 +117,9 @@ class Tables:
         untouched = every.where(column.available_at == column.due_at).order_by(column.due_at)
         first = untouched.with_only_columns(column.due_at).limit(1).correlate(None)
         earlier = every.where(column.due_at < func.coalesce(first.scalar_subquery(), 2**63 - 1))
-        return earlier.with_only_columns(func.min(column.available_at), first.scalar_subquery())
+        # Without the order, PostgreSQL expects a third of all timers here, and scans the table.
+        times = earlier.with_only_columns(column.available_at).order_by(column.due_at).subquery()
+        return select(func.min(times.c.available_at), first.scalar_subquery())
 
     def _page(self, status: Status | None, paused: bool | None, by_workflow: bool) -> Select[Any]:
         """By id. One statement merges a walk for each status, so that no saga slips between."""
