@@ -12,7 +12,7 @@ from duraspec.core import Accepted
 from duraspec.histories import check_history
 from duraspec.report import write_page, write_site
 from duraspec.verify import verify
-from tests.support import ROOT, duraspec, require_module
+from tests.support import ROOT, duraspec, require, require_module
 from tests.support.browser import chromium, opened
 from tests.support.diagrams import FOLDER, SUBJECTS
 
@@ -192,10 +192,16 @@ OVERLAPS = """() => {
     .filter((a) => [...texts, ...dots].some((b) => meet(a, b)))
     .map((a) => a.text.textContent);
 }"""
+WIDTH_OF_A_THOUSAND_POINT_N = """() => {
+  const context = new OffscreenCanvas(1, 1).getContext("2d");
+  context.font = "1000px Helvetica";
+  return Math.round(context.measureText("n").width);
+}"""
 
 
 def test_nothing_overlaps_in_the_committed_diagrams(browser):
     with opened(browser, FOLDER / "fault.svg") as page:
+        require(page.evaluate(WIDTH_OF_A_THOUSAND_POINT_N) == 556, "a font as wide as Helvetica")
         page.locator("text").first.evaluate("(text) => text.after(text.cloneNode(true))")
         assert page.evaluate(OVERLAPS) != []
         found = {}

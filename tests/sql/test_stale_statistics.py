@@ -123,6 +123,7 @@ def test_stale_statistics_make_no_store_read_its_history(database, scene):
     if on_postgresql:  # The table keeps its pages, and so looks large and idle.
         turn, tables = scene(database, "earlier")
         turn(0)
+        analyze(database, *tables)  # Analyzing an empty table keeps what is known of its columns.
         multiply(database, tables)
         database.empty()
         analyze(database, *tables)

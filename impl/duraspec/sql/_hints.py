@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sqlalchemy import Delete, Select, Table
+from sqlalchemy import Column, Delete, Select, Table, any_, literal
+from sqlalchemy.dialects.postgresql import array
 from sqlalchemy.ext.compiler import compiles
 
 from duraspec.sql._types import MARIADB
@@ -34,6 +35,17 @@ def through_index(table: Table, index: str) -> Select[Any]:
     for dialect in MARIADB:
         query = query.with_hint(table, f"FORCE INDEX ({index})", dialect)
     return query
+
+
+def led_by(query: Select[Any], column: Column[Any], value: object, dialect: str) -> Select[Any]:
+    """Where `column` has `value`, by way of the index that it leads. Run it with `follow_indexes`.
+
+    PostgreSQL takes no hints, and if it last saw the table empty it may filter the whole primary
+    key. So it is asked for an order that only this index has, and a plain equality would cancel.
+    """
+    if dialect != "postgresql":
+        return query.where(column == value)
+    return query.where(column == any_(array([literal(value, column.type)]))).order_by(column)
 
 
 def delete_through_index(table: Table, index: str) -> Delete:

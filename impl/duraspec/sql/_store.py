@@ -4,12 +4,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from sqlalchemy import Select, Table, select
+from sqlalchemy import Column, Select, Table, select
 
 from duraspec.sql._arguments import Checked, require_key
 from duraspec.sql._database import Database
 from duraspec.sql._errors import StoreError
-from duraspec.sql._hints import through_index
+from duraspec.sql._hints import led_by, through_index
 from duraspec.sql._paging import first_sound, require_limit
 from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction
@@ -52,16 +52,32 @@ class Store(Checked):
     ) -> list[Record]:
         """In the order of the primary key. A filter of `None` lets every row through."""
         require_limit(limit)
-        wanted = (table.c[name] == value for name, value in filters.items() if value is not None)
-        query = self._select(table, index).where(*wanted)
+        wanted = {name: value for name, value in filters.items() if value is not None}
         order = [column.name for column in table.primary_key if column.name != "store"]
+        query, lead = self._select(table, index), self._leading_column(table, index, order)
+        if lead is not None:
+            query = led_by(query, lead, wanted.pop(lead.name), self.database.engine.dialect.name)
+        query = query.filter_by(**wanted)
         # With a column that is fixed in the comparison, a page would be sought from the first row.
         while after and order[1:] and filters.get(order[0]) == after[order[0]]:
             del order[0]
-        return self._run(
-            lambda transaction: first_sound(transaction, query, order, read, limit, after=after),
-            read_only=True,
-        )
+
+        def operation(transaction: Transaction) -> list[Record]:
+            if lead is not None:
+                transaction.follow_indexes()
+            return first_sound(transaction, query, order, read, limit, after=after)
+
+        return self._run(operation, read_only=True)
+
+    def _leading_column(
+        self, table: Table, index: str | None, key: list[str]
+    ) -> Column[Any] | None:
+        """The first column of the index, if the others are the store and the rest of the key."""
+        if index is None:
+            return None
+        name = self._backend.schema.name(index)
+        first, *others = next(each for each in table.indexes if each.name == name).columns
+        return first if [each.name for each in others] == ["store", *key] else None
 
     def _purge(
         self,

@@ -296,7 +296,7 @@ CREATE TABLE IF NOT EXISTS PREFIX_recovery_records (
 
 CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_finish ON PREFIX_recovery_records (store, finished_at, record_key);
 
-CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_outcome ON PREFIX_recovery_records (store, outcome, record_key);
+CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_outcome ON PREFIX_recovery_records (outcome, store, record_key);
 
 CREATE TABLE IF NOT EXISTS PREFIX_replay_guards (
     store VARBINARY(256) NOT NULL,

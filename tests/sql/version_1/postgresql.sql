@@ -298,7 +298,7 @@ CREATE TABLE IF NOT EXISTS PREFIX_recovery_records (
 
 CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_finish ON PREFIX_recovery_records (store, finished_at, record_key) WHERE finished_at IS NOT NULL;
 
-CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_outcome ON PREFIX_recovery_records (store, outcome, record_key) WHERE outcome IS NOT NULL;
+CREATE INDEX IF NOT EXISTS PREFIX_recovery_by_outcome ON PREFIX_recovery_records (outcome, store, record_key) WHERE outcome IS NOT NULL;
 
 CREATE TABLE IF NOT EXISTS PREFIX_replay_guards (
     store TEXT COLLATE "C" NOT NULL,

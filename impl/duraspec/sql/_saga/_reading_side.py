@@ -24,6 +24,7 @@ from duraspec.sql._saga._tables import UNFINISHED
 from duraspec.sql._saga._tenants import tenant_in
 from duraspec.sql._saga._work import Work
 from duraspec.sql._statements import Row
+from duraspec.sql._transaction import Transaction
 
 _PAGE = "a page of 1 to 1,000 rows"
 
@@ -65,11 +66,14 @@ class ReadingSide(SagasBase):
         wanted = None if status is None else choice(Status, status, "status")
         command = store.List(tenant, tuple(permissions), wanted, workflow, paused, after, limit)
         require_valid(command, _PAGE)
-        query = self._tables.page(wanted, paused, workflow is not None)
-        rows = self._rows(
-            query, tenant_id=tenant, workflow=workflow, after=after or "", limit=limit
-        )
-        return list(map(summary_in, rows))
+        filters = {"store": self.name, "tenant_id": tenant, "workflow": workflow}
+
+        def operation(transaction: Transaction) -> list[Row]:
+            transaction.follow_indexes()
+            query = self._tables.page(wanted, paused, workflow is not None, transaction.dialect)
+            return transaction.rows(query, {**filters, "after": after or "", "limit": limit})
+
+        return list(map(summary_in, self._run(operation, read_only=True)))
 
     def audit(
         self,
@@ -161,6 +165,6 @@ class ReadingSide(SagasBase):
         query = self._tables.unfinished.with_only_columns(column, func.count().label("sagas"))
         return {row[name]: row["sagas"] for row in self._rows(query.group_by(column))}
 
-    def _rows(self, query: Executable, **values: object) -> list[Row]:
-        given = {"store": self.name, **values}
+    def _rows(self, query: Executable) -> list[Row]:
+        given = {"store": self.name}
         return self._run(lambda transaction: transaction.rows(query, given), read_only=True)

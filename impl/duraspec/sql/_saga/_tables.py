@@ -19,7 +19,7 @@ from duraspec.saga import Definition, Status
 from duraspec.saga._state import TERMINAL
 from duraspec.saga.store import CatalogEntry, PendingTimer
 from duraspec.saga.store._catalog import is_sound
-from duraspec.sql._hints import through_index
+from duraspec.sql._hints import led_by, through_index
 from duraspec.sql._rows import RowMapping
 from duraspec.sql._saga._line import in_line
 from duraspec.sql._saga._mapping import SUMMARY_COLUMNS
@@ -121,7 +121,9 @@ class Tables:
         times = earlier.with_only_columns(column.available_at).order_by(column.due_at).subquery()
         return select(func.min(times.c.available_at), first.scalar_subquery())
 
-    def _page(self, status: Status | None, paused: bool | None, by_workflow: bool) -> Select[Any]:
+    def _page(
+        self, status: Status | None, paused: bool | None, by_workflow: bool, dialect: str
+    ) -> Select[Any]:
         """By id. One statement merges a walk for each status, so that no saga slips between."""
         column = self.sagas.c
         conditions = [*_given(self.sagas, "tenant_id"), column.saga_id > bindparam("after")]
@@ -129,14 +131,12 @@ class Tables:
             conditions += _given(self.sagas, "workflow")
         statuses = [each.value for each in Status if status in (None, each)]
         if paused:
-            is_wanted = column.paused == True, column.status.in_(statuses)  # noqa: E712
-            walks = [self._through(self.sagas, "sagas_paused", *is_wanted)]
+            walk = self._through(self.sagas, "sagas_paused", column.status.in_(statuses))
+            walks = [led_by(walk, column.paused, True, dialect)]
         else:
             active = () if paused is None else (column.paused.is_(None),)
-            walks = [
-                self._through(self.sagas, "sagas_by_status", column.status == each, *active)
-                for each in statuses
-            ]
+            walk = self._through(self.sagas, "sagas_by_status", *active)
+            walks = [led_by(walk, column.status, each, dialect) for each in statuses]
         shown, limit = [column[name] for name in SUMMARY_COLUMNS], bindparam("limit", type_=Integer)
         pages = (
             walk.where(*conditions).with_only_columns(*shown).order_by(column.saga_id).limit(limit)

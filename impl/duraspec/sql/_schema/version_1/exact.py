@@ -32,6 +32,6 @@ def define(schema: Schema) -> None:
         CheckConstraint(f"phase IN ({_PHASES})", name=schema.name("recovery_records_phase")),
         CheckConstraint("revision >= 0", name=schema.name("recovery_records_revision")),
     )
-    schema.index(table, "recovery_by_outcome", "store", "outcome", "record_key", sparse="outcome")
+    schema.index(table, "recovery_by_outcome", "outcome", "store", "record_key", sparse="outcome")
     by_finish = ("store", "finished_at", "record_key")
     schema.index(table, "recovery_by_finish", *by_finish, sparse="finished_at")
