@@ -89,6 +89,7 @@ def test_workers_claim_past_each_other(database, sagas):
 def test_commit_order_gap(database, sagas):
     """Open starts do not wait for each other, even after a replay, and the slower is not lost."""
     sagas.start(CHECKOUT, "old", now=0)
+    sagas._tables.known_definitions.clear()  # As in a new process, which must read the catalog.
     with caller(database) as slow:
         assert not sagas.start(CHECKOUT, "old", connection=slow).created
         sagas.start(CHECKOUT, "slow", connection=slow, now=0)

@@ -17,6 +17,7 @@ import pytest
 from sqlalchemy import event, make_url
 
 from duraspec.sql import ScratchDatabase
+from duraspec.sql._schema._versions import VERSION_TABLE
 from tests.support import require, require_module
 
 KINDS = ("sqlite", "postgresql", "mariadb")
@@ -78,8 +79,19 @@ def scratch_databases():
 def database(request, scratch_databases):
     """Empty tables of the current schema. They are made once, and emptied for each test."""
     scratch = scratch_databases(request.param)
-    scratch.empty()
+    if request.param == "mariadb":
+        _truncate(scratch)
+    else:
+        scratch.empty()
     return scratch
+
+
+def _truncate(scratch):
+    """Until InnoDB has purged a deleted row, whoever inserts its key again locks a gap."""
+    with scratch.engine.begin() as connection:
+        for table in scratch._tables():
+            if table.name != scratch.prefix + VERSION_TABLE:
+                connection.exec_driver_sql(f"TRUNCATE {table.name}")
 
 
 @contextmanager

@@ -77,6 +77,11 @@ class Transaction:
         found = self.rows(statements.select_by(table, tuple(key), lock), key)
         return found[0] if found else None
 
+    def find_even_if_new(self, table: Table, key: Row) -> Row | None:
+        """As `find`, but past a caller's snapshot. Only a row that is not in it costs a lock."""
+        row = self.find(table, key)
+        return self.find(table, key, lock=True) if row is None and self.reads_may_be_stale else row
+
     def insert(self, table: Table, rows: Sequence[Row]) -> None:
         if rows:
             self.execute(statements.insert(table), rows)

@@ -59,11 +59,8 @@ class Deliveries:
         return {row["delivery_id"]: row for row in rows}
 
     def find(self, column: str, value: str) -> Row | None:
-        transaction, key = self.transaction, {column: value, "store": self.store}
-        row = transaction.find(self.queries.table, key)
-        if row is None and transaction.reads_may_be_stale:
-            return transaction.find(self.queries.table, key, lock=True)
-        return row
+        key = {column: value, "store": self.store}
+        return self.transaction.find_even_if_new(self.queries.table, key)
 
     def is_worth_inserting(self, idempotency_key: str | None) -> bool:
         """At MariaDB's default isolation, an insert that meets a duplicate locks the table's end.

@@ -134,9 +134,8 @@ class Work:
         known = self.tables.known_definitions
         digest, named = row["definition_digest"], (row["workflow"], row["definition_version"])
         if digest not in known:
-            table, fresh = self.tables.definitions.table, self.transaction.reads_may_be_stale
             key = self.definition_key(row["tenant_id"], *named)
-            found = self.transaction.find(table, key, lock=fresh)
+            found = self.transaction.find_even_if_new(self.tables.definitions.table, key)
             if found is None or found["digest"] != digest:
                 raise ValueError("its definition is not in the catalog")
             known[digest] = self.entry_in(found).definition
