@@ -32,7 +32,9 @@ def test_other_encodings_give_the_same_case(tmp_path, content):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("{", "not JSON"),
+        ('{"a"', "not JSON"),
+        ("{", "a case should be a JSON object, whole on one line"),
+        ("[", "a case should be a JSON object, whole on one line"),
         ("7", "a case should be a JSON object"),
         ('{"machine":"outbox","name":"a"}', "steps: Field required"),
         (LINE.replace("true", '"yes"'), "expect: ok should be true or false"),
@@ -41,7 +43,7 @@ def test_other_encodings_give_the_same_case(tmp_path, content):
         ("[" * 300 + "]" * 300, "nested more than 200 deep"),
         ("[" * 1_000_000, "nested more than 200 deep"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_line_is_named_with_its_cause(tmp_path, line, message):
     (tmp_path / "cases").write_text(f"{LINE}\n{line}\n")

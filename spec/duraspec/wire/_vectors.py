@@ -82,15 +82,17 @@ def read_cases(path: Path) -> Iterator[tuple[int, Case]]:
         if not line.strip():
             continue
         try:
-            case = _case(parse_json(line))
+            case = _case(line)
         except WireError as error:
             raise WireError(f"{path}:{number}: {error}") from None
         yield number, case
 
 
-def _case(document: Json) -> Case:
+def _case(line: str) -> Case:
+    # A lone bracket opens a JSON array, or a case that was spread over many lines.
+    document = None if line.strip() in ("[", "{") else parse_json(line)
     if not isinstance(document, dict):
-        raise WireError("a case should be a JSON object, one on each line")
+        raise WireError("a case should be a JSON object, whole on one line")
     try:
         return Call(**document) if "function" in document else Trace(**document)
     except ValidationError as error:
