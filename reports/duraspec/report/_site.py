@@ -76,7 +76,8 @@ def _result_page(result: Result) -> Page:
             closing = result.summary
             return Page(result.kind, result.implementation, closing.line, closing.verdict, values)
         case verify.Report():
-            title = "Verification"
+            names = [Path(each.definition or each.name).name for each in result.machines]
+            title = f"Verification of {names[0]}" if len(names) == 1 else "Verification"
             values = {"report": result, "views": list(map(VerificationView, result.machines))}
         case histories.Report():
             title = f"{Path(result.file).name} against {result.machine}"

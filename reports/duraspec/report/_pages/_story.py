@@ -1,5 +1,6 @@
 """Histories as a page tells them: step by step, with the record before and after each."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from duraspec.report._pages._timeline import Timeline
 
 _ABSENT = "\N{EM DASH}"
 _MOST_ROWS_OPEN = 24
+_WORD = re.compile(r"[\w.-]{1,20}")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,13 @@ class Scene:
     """What was expected, and what the implementation did."""
     failed: bool = False
     note: str = ""
+
+    @property
+    def gist(self) -> str:
+        """Its first few arguments that are single words, which tell like commands apart."""
+        values = self.arguments.values() if self.arguments else ()
+        words = [each for each in values if isinstance(each, str) and _WORD.fullmatch(each)]
+        return " ".join(words[:3])
 
     @property
     def record(self) -> tuple[list[Field], list[Field]]:
