@@ -7,7 +7,7 @@ import pytest
 
 from duraspec import completion
 from duraspec.completion import Reason, store
-from duraspec.core import DuraspecError, Rejected
+from duraspec.core import DuraspecError, Edge, Rejected
 from duraspec.wire import codec
 from tests.support.spoiling import spoiled
 
@@ -113,3 +113,24 @@ def test_a_retry_that_would_fall_due_after_the_end_of_time_refuses_its_batch():
         held = store.step(held, command).state
     result = completion.DeliveryResult("s1", 1, "first", completion.TryAgain("busy", 300_000))
     assert store.step(held, store.SettleBatch(late, (result,))) == Rejected(Reason.INVALID_TIME)
+
+
+def lived(count):
+    held = None
+    for command in LIFE[:count]:
+        held = store.step(held, command).state
+    return held
+
+
+def test_a_row_that_changes_takes_an_edge():
+    taken = store.MACHINE.edges_taken(lived(3), LIFE[3], store.step(lived(3), LIFE[3]))
+    assert Edge("waiting", store.End.type, "pending") in taken
+
+
+def test_the_invariant_notices_one_crowded_target_among_others():
+    (row,) = lived(3).subscriptions
+    elsewhere = replace(row, command=replace(row.command, scope=completion.Scope("c", "d")))
+    crowded = replace(lived(3), subscriptions=(elsewhere, *[row] * 1_000))
+    assert "target_cap" in {
+        each.name for each in store.MACHINE.invariants if not each.holds(crowded)
+    }

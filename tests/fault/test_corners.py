@@ -6,7 +6,8 @@ import pytest
 
 from duraspec import fault
 from duraspec.fault import Category, Disposition, Phase
-from duraspec.wire import WireError, machine_codec
+from duraspec.fault._scalars import Ordinal
+from duraspec.wire import WireError, codec, machine_codec
 
 RULE = fault.Rule(Phase.PROCESS, Category.TIMEOUT, retry=True, skip=Disposition.ROLLBACK)
 POLICY = fault.Policy("v1", (RULE,), 1, 16, 1, fault.NoBackoff())
@@ -34,3 +35,7 @@ def test_the_invariants_notice_a_repeated_key_a_foreign_phase_and_a_skip_too_man
 def test_what_is_no_unsigned_number_is_not_decoded(ordinal):
     with pytest.raises(WireError, match="ordinal"):
         machine_codec(fault.MACHINE).call("retry_permitted", {"retry_limit": 1, "ordinal": ordinal})
+
+
+def test_the_schema_allows_the_least_number_that_the_codec_reads():
+    assert codec(Ordinal).decode(0) == codec(Ordinal).schema()["minimum"]

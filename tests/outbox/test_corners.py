@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from duraspec import outbox
-from duraspec.core import Data, Edge, Latitude, Rejected
+from duraspec.core import MAX_SAFE_INTEGER, Data, Edge, Latitude, Rejected
 from duraspec.outbox import store
 from duraspec.worlds import Pick, world_of
 from duraspec.worlds._outbox._data import fields_of, message
@@ -135,3 +135,37 @@ def test_a_stores_additions_each_need_their_feature():
     mixed = store.EnqueueBatch(NOW, (FIRST, replace(SECOND, ordering_key="order-1")))
     assert features(mixed) == {"batch", "ordering"}
     assert latitude(plain) == Latitude() != latitude(unlimited)
+
+
+@pytest.mark.parametrize("change", [{"terminal_at": -1}, {"skipped_at": -1}])
+def test_an_end_with_one_time_out_of_range_is_corrupt(change):
+    ended = after(outbox.Settle(NOW, "mine", outbox.Refused()))
+    assert isinstance(
+        outbox.check_record(replace(ended, stage=replace(ended.stage, **change))), Rejected
+    )
+
+
+def test_a_payload_is_inline_or_a_reference():
+    assert outbox.step(None, replace(ENQUEUE, payload="text")).reason == "invalid_input"
+
+
+@pytest.mark.parametrize(
+    ("room", "command"),
+    [
+        (0, lambda now: store.ClaimBatch(now, ("one",))),
+        (10, lambda now: store.DeliverNext(now, "one", store.Replies(outbox.Retryable()))),
+        (10, lambda now: store.Drain(now, "one", (store.Replies(outbox.Retryable()),))),
+    ],
+    ids=["claim", "deliver", "drain"],
+)
+def test_the_end_of_time_refuses_the_whole_command(room, command):
+    held = holding(store.EnqueueBatch(NOW, (replace(FIRST, attempt_timeout_ms=10),)))
+    assert store.step(held, command(MAX_SAFE_INTEGER - room)).reason == "time_overflow"
+
+
+def test_a_waiting_drain_sweeps_at_every_poll_that_could_retire_something():
+    late = replace(SECOND, available_after_ms=10_000)
+    ended = (store.EnqueueBatch(NOW, (FIRST, late)), store.Cancel(NOW, "a"))
+    held = holding(*ended, terminal_retention_ms=60)
+    drained = store.step(held, store.Drain(NOW, "one", (ACKNOWLEDGES,), 1_000)).state
+    assert [each.label.delivery_id for each in drained.deliveries] == ["b"]

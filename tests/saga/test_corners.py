@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
 from duraspec import saga
 from duraspec.core import Data, Rejected
 from duraspec.saga import _text, _workflow
+from duraspec.saga._corrections import free_budget_number
+from duraspec.saga._start import runnable_fault
 from duraspec.wire import machine_codec, read_cases
 from tests.saga.scenes import CHECKOUT
 from tests.support import shared_vectors
@@ -57,6 +60,18 @@ def test_a_timer_of_another_version_does_not_count():
     assert broken(running, timers=stale) == {"automatic_has_timer"}
 
 
+def test_a_saga_that_is_past_its_pivot_breaks_no_invariant():
+    def is_past_its_pivot(_, state):
+        return state.status == "completed" and state.definition.steps[-1].is_pivot
+
+    assert broken(first_recorded(is_past_its_pivot)[1]) == set()
+
+
+def test_a_deadline_has_64_bits():
+    start = saga.Start(0, "s", "t", "order", CHECKOUT, saga.TriggerKind.EVENT, "placed", 2**63)
+    assert saga.step(None, start) == Rejected(saga.Reason.INVALID_TIME)
+
+
 @pytest.mark.parametrize(("kind", "field"), [(saga.Start, "input"), (saga.Result, "output")])
 def test_only_data_needs_a_feature(kind, field):
     command, _ = first_recorded(lambda command, _: isinstance(command, kind))
@@ -88,3 +103,24 @@ def test_the_last_instant_and_the_longest_wait_are_allowed():
 
 def test_a_faulty_definition_has_no_plan():
     assert isinstance(saga.freeze_plan(replace(CHECKOUT, name=""), ()), Rejected)
+
+
+def test_a_faulty_definition_has_no_plan_and_cannot_run():
+    nameless = replace(CHECKOUT, name="")
+    assert isinstance(saga.freeze_plan(nameless, ()), Rejected)
+    assert saga.freeze_plan(nameless, ()).reason == runnable_fault(nameless) is not None
+
+
+def test_a_contradiction_that_comes_again_after_a_purge_is_recorded_once():
+    start = saga.Start(0, "s", "t", "order", CHECKOUT, saga.TriggerKind.EVENT, "placed")
+    first = saga.Result(1, "stock", "reserve", saga.Phase.EXECUTE, 1, saga.Outcome.SUCCEEDED)
+    second, state = replace(first, status=saga.Outcome.REJECTED), None
+    for command in (start, first, saga.PurgeInbox(), second, saga.PurgeInbox(), second):
+        state = saga.step(state, command).state
+    assert len(state.conflicts) == 1
+
+
+def test_a_round_of_queries_whose_number_is_taken_gets_one_past_all_others():
+    kind = saga.TimerKind.STEP_TIMEOUT
+    timers = [SimpleNamespace(kind=kind, step="charge", attempt=each) for each in (1, 2)]
+    assert free_budget_number(SimpleNamespace(timers=timers), kind, "charge", 1) == 3

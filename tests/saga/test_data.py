@@ -80,3 +80,8 @@ def test_the_limit_counts_bytes():
     assert saga.step(None, replace(START, input=too_large)) == Rejected(Reason.INPUT_TOO_LARGE)
     refusal = saga.step(run(START)[0], replace(SUCCESS, output=too_large))
     assert refusal == Rejected(Reason.CONTRACT_INVALID)
+
+
+def test_only_a_success_brings_an_output():
+    state, _ = run(START, DOUBT)
+    assert state.steps[0].output is None

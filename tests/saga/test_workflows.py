@@ -9,6 +9,7 @@ import pytest
 from duraspec import saga
 from duraspec.core import DuraspecError
 from duraspec.saga import Step, WorkflowError, workflow
+from duraspec.saga._workflow import LONGEST_WAIT
 from duraspec.wire import codec, read_workflow
 from tests.support import ROOT
 
@@ -80,6 +81,12 @@ def test_the_defaults_never_change():
             'payload_contract = { content_type = "text/csv" }',
             "step 1 ('reserve'), payload_contract: needs",
         ),
+        (
+            'owner = "stock"',
+            'payload_contract = { content_type = 7, schema_id = "a" }',
+            "payload_contract.content_type: should be text",
+        ),
+        ('name = "reserve"', "name = 7", "step 1, name:"),
         ("version = 1", "version = 0", "version: should be from 1"),
         ("version = 1", 'version = "1"', "version: should be a whole number"),
         ("[[steps]]", "[[step]]", "the workflow: unknown field 'step'; did you mean steps?"),
@@ -122,3 +129,32 @@ def test_json_of_another_shape_is_named(tmp_path, text, words):
 def test_a_mistake_in_python_is_named(step, words):
     with pytest.raises(WorkflowError, match=re.escape(words)):
         workflow("checkout", Step("reserve"), step)
+
+
+@pytest.mark.parametrize("milliseconds", [1, LONGEST_WAIT // timedelta(milliseconds=1)])
+def test_a_file_may_give_any_time_in_range_and_leave_out_the_version(tmp_path, milliseconds):
+    def read(timeout_ms):
+        document = {"name": "w", "steps": [{"name": "a", "timeout_ms": timeout_ms}]}
+        (tmp_path / "w.json").write_text(json.dumps(document))
+        return read_workflow(tmp_path / "w.json")
+
+    assert (read(milliseconds).version, read(milliseconds).steps[0].timeout_ms) == (1, milliseconds)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("w.toml", TOML), ("w.json", JSON)], ids=["toml", "json"]
+)
+def test_a_file_has_up_to_a_mebibyte_of_characters(tmp_path, name, text):
+    (tmp_path / name).write_text(text.ljust(2**20))
+    assert read_workflow(tmp_path / name) == CHECKOUT
+    (tmp_path / name).write_text(text.ljust(2**20 + 1))
+    with pytest.raises(DuraspecError, match="longer than 1,048,576 characters"):
+        read_workflow(tmp_path / name)
+
+
+def test_a_line_of_toml_has_up_to_200_dots(tmp_path):
+    (tmp_path / "w.toml").write_text(f"#{'.' * 200}\n{TOML}")
+    assert read_workflow(tmp_path / "w.toml") == CHECKOUT
+    (tmp_path / "w.toml").write_text(f"#{'.' * 201}\n{TOML}")
+    with pytest.raises(DuraspecError, match="more than 200 dots"):
+        read_workflow(tmp_path / "w.toml")

@@ -1,5 +1,6 @@
 """Codecs and schemas follow from annotations alone."""
 
+import json
 from enum import StrEnum
 from typing import Annotated, ClassVar
 
@@ -98,3 +99,56 @@ def test_an_error_names_the_field_and_the_schema_agrees(changes, message):
 def test_a_type_without_a_json_form_is_refused():
     with pytest.raises(DuraspecError, match="no JSON form"):
         codec(complex)
+
+
+@frozen
+class Oval:
+    form: ClassVar[str] = "circle"
+    width: int
+
+
+@frozen
+class Dot:
+    size: int
+    form: ClassVar[str] = "dot"
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "document"),
+    [
+        (tuple[int, Colour], (1, Colour.RED), [1, "red"]),
+        (Circle | Oval, Circle(1), {"form": "circle", "radius": 1}),
+        (Circle | Oval, Oval(1), {"form": "circle", "width": 1}),
+        (Circle | Place, Place(1, 2), {"x": 1, "y": 2}),
+        (Circle | int, 7, 7),
+        (Circle | Colour, Colour.RED, "red"),
+        (Colour | Place, Place(1, 2), {"x": 1, "y": 2}),
+        (Annotated[Circle | Square, "tagged"] | Place, Place(1, 2), {"x": 1, "y": 2}),
+    ],
+)
+def test_rows_and_unions_without_a_tag(kind, value, document):
+    assert codec(kind).decode(document) == value
+    assert json.dumps(codec(kind).encode(value)) == json.dumps(document)
+    jsonschema.validate(document, codec(kind).schema())
+
+
+@pytest.mark.parametrize(
+    ("kind", "document"), [(tuple[int, int], [1, 2, 3]), (Circle | Square, {})]
+)
+def test_the_schema_refuses_what_the_codec_does(kind, document):
+    with pytest.raises(WireError):
+        codec(kind).decode(document)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(document, codec(kind).schema())
+
+
+def test_a_tag_is_written_first_and_named_when_it_is_wrong():
+    assert list(codec(Dot).encode(Dot(1))) == ["form", "size"]
+    with pytest.raises(WireError, match="form should be one of circle, dot"):
+        codec(Circle | Dot).decode({"form": "blob"})
+
+
+def test_the_schema_lets_a_flat_member_be_absent_and_requires_the_required():
+    jsonschema.validate({"shapes": [], "count": 1}, DRAWING.schema())
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({}, codec(Place).schema())

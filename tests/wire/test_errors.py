@@ -3,7 +3,7 @@
 import pytest
 
 from duraspec.core import DuraspecError
-from duraspec.wire import Matcher, WireError, machine_codec, machine_named
+from duraspec.wire import Difference, Matcher, WireError, machine_codec, machine_named
 
 WIRE = machine_codec(machine_named("outbox"))
 
@@ -28,3 +28,12 @@ def test_another_verdict_is_the_only_difference():
 @pytest.mark.parametrize("member", [{"state": {"attempt": 1}}, {"effects": []}])
 def test_a_number_in_place_of_an_object_or_a_list_is_one_difference(member):
     assert len(differences({"ok": True} | member, {"ok": True} | dict.fromkeys(member, 7))) == 1
+
+
+def test_a_difference_is_told_in_words_and_cut_short():
+    (verdict,) = Matcher().differences(
+        WIRE.reply_shape(), {"ok": True}, {"ok": False, "reason": "x"}
+    )
+    assert str(verdict) == 'verdict: expected "accepted", got "rejected: x"'
+    assert str(Difference("a", None, "x" * 118)) == f'a: expected nothing, got "{"x" * 118}"'
+    assert str(Difference("a", None, "x" * 119)).endswith("... (121 characters)")

@@ -58,3 +58,14 @@ def test_a_full_expectation_refuses_a_field_left_over_from_another_state():
     expected = expectation(WIRE.reply_shape(), {"ok": True, "state": state})["state"]
     assert paths(expected, state) == []
     assert paths(expected, state | {"attempt_token": "t"}) == ["state.attempt_token"]
+
+
+def test_what_is_compared_by_order_must_be_an_integer():
+    matcher = Matcher()
+    matcher.grant(Latitude(by_order=frozenset({"sequence"})))
+    assert paths({"sequence": 0}, {"sequence": 0.5}, matcher) == ["state.sequence"]
+
+
+def test_a_full_expectation_reaches_into_lists():
+    (effect,) = expectation(WIRE.reply_shape(), {"effects": [{"state": "queued"}]})["effects"]
+    assert effect["previous_state"] is None

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from duraspec.wire import WireError, case_line, parse_json, read_cases
+from duraspec.wire import WireError, _reading, case_line, parse_json, read_cases
 
 LINE = (
     '{"machine":"outbox","name":"caf\N{LATIN SMALL LETTER E WITH ACUTE}\N{LINE SEPARATOR}",'
@@ -65,3 +65,23 @@ def test_an_unreadable_file_is_named(tmp_path, content, message):
         (tmp_path / "cases").write_bytes(content)
     with pytest.raises(WireError, match=f"cases: .*{message}"):
         list(read_cases(tmp_path / "cases"))
+
+
+def test_a_line_has_a_limit_that_counts_its_line_feed(tmp_path, monkeypatch):
+    monkeypatch.setattr(_reading, "MAX_LINE_CHARACTERS", len(LINE) + 1)
+    (tmp_path / "cases").write_text(f"{LINE}\n{LINE} \n")
+    with pytest.raises(WireError, match=f"cases:2: longer than {len(LINE) + 1} characters"):
+        list(read_cases(tmp_path / "cases"))
+
+
+def test_json_is_nested_up_to_200_deep():
+    deepest = '{"a":[' * 100 + "0" + "]}" * 100
+    assert parse_json(deepest.replace("0", '"[{"'))
+    with pytest.raises(WireError, match="nested more than 200 deep"):
+        parse_json(f"[{deepest}]")
+
+
+@pytest.mark.parametrize(("text", "place"), [("[1,]\n", "at column"), ("[1,\n]", "at line")])
+def test_an_error_names_its_line_if_there_are_several(text, place):
+    with pytest.raises(WireError, match=place):
+        parse_json(text)

@@ -83,7 +83,8 @@ def _administration(state: Store, entry: CatalogEntry, pick: Pick) -> Iterator[s
         yield store.Publish(*pick(others))
     rate = store.ActionRate(pick((1, 0, 2)), pick((60_000, 1)))
     limits = ((1, rate), (None, rate), (2, None), (0, None), (None, None), (-1, None))
-    yield store.SetLimits(tenant, *pick(limits))
+    faulty_rates = (replace(rate, max_actions=-1), replace(rate, window_ms=0))
+    yield store.SetLimits(tenant, *pick((*limits, (None, pick(faulty_rates)))))
 
 
 def _starts(
@@ -115,8 +116,9 @@ def _starts(
         store.Turn(name, f"saga-{ghost.sagas_made + 1}{name}", now, pick((True, True, True, False)))
         for name in ("a", "A")
     )
-    task, most, stop_at = pick(("nightly", "nightly", "")), pick((None, 1)), pick((None, None, now))
-    yield store.StartScheduled(*entry.key, task, 0, turns, most, stop_at)
+    task, at = pick((*[("nightly", 0)] * 4, ("", 0), ("nightly", -1)))
+    most, stop_at = pick((None, 1, None, 3, 0, -1)), pick((None, None, now))
+    yield store.StartScheduled(*entry.key, task, at, turns, most, stop_at)
 
 
 def _bad_starts(sound: store.Start, pick: Pick) -> Iterator[store.Start]:
@@ -194,4 +196,4 @@ def _upkeep(state: Store, found: Saga, pick: Pick) -> Iterator[store.Command]:
         limit=limit,
     )
     log = pick((store.Log.TRANSITIONS, *store.Log))
-    yield store.Audit(tenant, permissions, found.saga_id, log, pick((0, 1)), limit)
+    yield store.Audit(tenant, permissions, found.saga_id, log, pick((0, 1, 0, -1)), limit)
