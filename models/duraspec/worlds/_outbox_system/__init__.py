@@ -92,7 +92,7 @@ def _record(delivery: Delivery, now: int) -> Hashable:
 
 
 def explorations(deep: bool) -> list[SystemWorld]:
-    attempts, timeouts, retries = (4, (3, 6), 2) if deep else (2, (1, 2), 1)
+    attempts, timeouts, retries = (5, (4, 8), 3) if deep else (2, (1, 2), 1)
     return [
         SystemWorld(Enqueue(policy, attempts, *timeouts), retries)
         for policy in UnknownOutcomePolicy
