@@ -68,8 +68,10 @@ def test_a_saga_that_is_past_its_pivot_breaks_no_invariant():
 
 
 def test_a_deadline_has_64_bits():
-    start = saga.Start(0, "s", "t", "order", CHECKOUT, saga.TriggerKind.EVENT, "placed", 2**63)
-    assert saga.step(None, start) == Rejected(saga.Reason.INVALID_TIME)
+    start = saga.Start(0, "s", "t", "order", CHECKOUT, saga.TriggerKind.EVENT, "placed")
+    for state in (None, saga.step(None, start).state):
+        refusal = saga.step(state, replace(start, deadline_at=2**63))
+        assert refusal == Rejected(saga.Reason.INVALID_TIME)
 
 
 @pytest.mark.parametrize(("kind", "field"), [(saga.Start, "input"), (saga.Result, "output")])

@@ -82,6 +82,7 @@ def test_the_limit_counts_bytes():
     assert refusal == Rejected(Reason.CONTRACT_INVALID)
 
 
-def test_only_a_success_brings_an_output():
-    state, _ = run(START, DOUBT)
+@pytest.mark.parametrize("earlier", [[], [TIMEOUT, already_succeeded(None)]])
+def test_only_a_success_brings_an_output(earlier):
+    state, _ = run(START, *earlier, DOUBT)
     assert state.steps[0].output is None

@@ -193,3 +193,14 @@ def test_the_diagram_shows_a_timer_ending_when_it_fires_and_a_saga_when_it_is_pu
     assert Edge("leased", store.FireTimer.type, None) in inner_edges(claimed, fired(claimed))
     ended = holding(START, replace(RESERVED, status=saga.Outcome.REJECTED))
     assert inner_edges(ended, store.Purge(2, 1)) == (Edge("finished", store.Purge.type, None),)
+
+
+def test_the_catalog_leaves_out_the_default_contract_and_keeps_any_other():
+    def published(contract):
+        first, *others = CHECKOUT.steps
+        spelled = replace(CHECKOUT, steps=(replace(first, payload_contract=contract), *others))
+        (entry,) = store.step(None, store.Publish("t", spelled)).state.catalog
+        return entry.definition.steps[0].payload_contract
+
+    table = saga.PayloadContract("text/csv", "orders")
+    assert (published(saga.PayloadContract()), published(table)) == (None, table)

@@ -9,6 +9,8 @@ import pytest
 
 from duraspec.core import Closed, Data, DuraspecError, Flat, Malformed, Spelling, frozen
 from duraspec.wire import WireError, codec
+from duraspec.wire._derive import shape_of
+from duraspec.wire._shapes import ANY
 
 
 class Colour(StrEnum):
@@ -152,3 +154,19 @@ def test_the_schema_lets_a_flat_member_be_absent_and_requires_the_required():
     jsonschema.validate({"shapes": [], "count": 1}, DRAWING.schema())
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({}, codec(Place).schema())
+
+
+@frozen
+class Pin:
+    place: Flat[Place]
+
+
+def test_the_schema_requires_a_flat_member_that_is_not_optional():
+    jsonschema.validate({"x": 1}, codec(Pin).schema())
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({}, codec(Pin).schema())
+
+
+def test_a_document_is_compared_by_the_shape_that_it_has():
+    assert set(shape_of(Circle | Place).narrowed({"x": 1}).members({"x": 1})) == {"x", "y"}
+    assert shape_of(tuple[int, int]).item(2) is ANY
