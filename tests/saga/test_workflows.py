@@ -108,7 +108,7 @@ def test_a_mistake_in_a_file_is_named(tmp_path, written, mistake, words):
         ('{"name": "w", "steps": {"name": "a"}}', "steps: should be a list"),
         ('{"name": "w", "steps": ["a"]}', "step 1: should be a table"),
         ('{"name": "w", "steps": [{"name": "\\u001b[2J"}]}', "step 1 ('\\x1b[2J'), name:"),
-        ("[" * 50_000, "nested"),
+        ("[" * 50_000 + "]" * 50_000, "nested"),
     ],
     ids=lambda text: text[:40],
 )
