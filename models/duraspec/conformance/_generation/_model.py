@@ -103,6 +103,8 @@ def take_walks(
     """Hand each example to `examine`, until that returns False."""
     walker, examples = Walker(places, habits), count()
 
+    errors: list[Exception] = []
+
     class Model(RuleBasedStateMachine):
         def __init__(self) -> None:
             super().__init__()
@@ -152,7 +154,12 @@ def take_walks(
                 self.walk.queries += [each for each in chosen if habits.may_ask(each.requires)]
 
         def teardown(self) -> None:
-            if self.places and not examine(self.walk):
+            try:
+                goes_on = not errors and (not self.places or examine(self.walk))
+            except Exception as error:  # Hypothesis would try it again, and call it flaky.
+                errors.append(error)
+                goes_on = False
+            if not goes_on:
                 raise _Enough
 
     settings = hypothesis.settings(
@@ -167,3 +174,5 @@ def take_walks(
     )
     with suppress(_Enough):
         run_state_machine_as_test(hypothesis.seed(seed)(Model), settings=settings)
+    if errors:
+        raise errors[0]
