@@ -8,9 +8,16 @@ from xml.etree import ElementTree
 
 import pytest
 
-from duraspec.conformance import ProcessTarget, PythonTarget, Report, Specification, conform, replay
+from duraspec.conformance import (
+    ProcessTarget,
+    PythonTarget,
+    Report,
+    Specification,
+    _phases,
+    conform,
+    replay,
+)
 from duraspec.conformance._junit import junit_xml
-from duraspec.conformance._session import Session
 from duraspec.conformance._targets._target import AdapterError
 from duraspec.conformance._text import report_lines
 from duraspec.core import DuraspecError, Invariant
@@ -202,13 +209,16 @@ def test_the_guide_s_first_adapter_fails_as_it_says(tmp_path):
 
 
 def test_an_adapter_that_fails_only_once_among_random_histories_gets_one_message(monkeypatch):
-    ask_all, failures = Session.ask_all, [AdapterError("it did not answer")]
+    take_walks, failures = _phases.take_walks, [AdapterError("it did not answer")]
 
-    def failing_once(session, requests):
-        if failures and any(request["op"] == "step" for request in requests):
-            raise failures.pop()
-        return ask_all(session, requests)
+    def failing_once(places, habits, seed, examine):
+        def examined(walk):
+            if failures:
+                raise failures.pop()
+            return examine(walk)
 
-    monkeypatch.setattr(Session, "ask_all", failing_once)
+        take_walks(places, habits, seed, examined)
+
+    monkeypatch.setattr(_phases, "take_walks", failing_once)
     report = conform(PythonTarget(Faithful), str(ORDERS_FILE), phases=["random"], effort=0.1)
     assert (report.summary.exit_status, report.broken) == (2, "it did not answer")
