@@ -102,7 +102,6 @@ def take_walks(
 ) -> None:
     """Hand each example to `examine`, until that returns False."""
     walker, examples = Walker(places, habits), count()
-
     errors: list[Exception] = []
 
     class Model(RuleBasedStateMachine):
@@ -155,12 +154,11 @@ def take_walks(
 
         def teardown(self) -> None:
             try:
-                goes_on = not errors and (not self.places or examine(self.walk))
+                if self.places and not examine(self.walk):
+                    raise _Enough
             except Exception as error:  # Hypothesis would try it again, and call it flaky.
                 errors.append(error)
-                goes_on = False
-            if not goes_on:
-                raise _Enough
+                raise _Enough from error
 
     settings = hypothesis.settings(
         max_examples=100_000,
