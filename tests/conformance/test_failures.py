@@ -192,7 +192,7 @@ def test_random_histories_use_awkward_data_and_go_deep():
 
 
 def test_the_guide_s_first_adapter_fails_as_it_says(tmp_path):
-    guide = (ROOT / "docs" / "implementers.md").read_text()
+    guide = (ROOT / "docs/checking/implementers.md").read_text()
     source, shown = re.search(
         r"```js\n(.*?)```\s+```text\n.*?\n(.*?)```", guide, re.DOTALL
     ).groups()

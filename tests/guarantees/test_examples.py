@@ -14,7 +14,7 @@ from tests.support import ROOT, require, require_module, require_program
 from tests.support.databases import server_url
 
 EXAMPLES = ROOT / "examples" / "queues"
-MANUAL = (ROOT / "docs" / "guarantees.md").read_text("utf-8")
+MANUAL = (ROOT / "docs/checking/guarantees.md").read_text("utf-8")
 STALE_FAILURE = "A claims; the lease lapses; B claims; A fails; B succeeds; the job is dead"
 
 
@@ -110,7 +110,7 @@ def test_the_required_verbs_take_under_fifty_lines_of_code(file):
 
 
 def test_the_manual_states_each_guarantee_as_the_suite_does():
-    pages = MANUAL + (ROOT / "docs" / "real-workers.md").read_text("utf-8")
+    pages = MANUAL + (ROOT / "docs/checking/real-workers.md").read_text("utf-8")
     for statements in STATEMENTS.values():
         for name, statement in statements.items():
             assert f"| `{name}` | {statement} |" in pages

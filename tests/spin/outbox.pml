@@ -1,6 +1,6 @@
 /* One delivery among two workers, a sweeper, a receiver and an operator.
  *
- * The record follows "Commands" and "Moves" in docs/outbox.md. Each time is what is left to wait.
+ * The record follows "Commands" and "Moves" in docs/specification/outbox.md. Each time is what is left to wait.
  * The build sets POLICY, and may plant a fault: BLIND_RETRY or NO_TOKEN_CHECK.
  */
 

@@ -1,5 +1,5 @@
 // Package fault is a port of duraspec's fault machine: the retry and skip budgets of a batch
-// step. It follows docs/fault.md, and needs only the standard library.
+// step. It follows docs/specification/fault.md, and needs only the standard library.
 package fault
 
 import (
