@@ -73,7 +73,7 @@ $(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.test: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[postgres,mysql,redis,metrics,prove,report,xlsx]' --group test
+	$(INSTALL) --editable '.[postgres,mysql,redis,kafka,rabbitmq,grpc,metrics,prove,report,xlsx]' --group test
 	@touch $@
 
 $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.test
