@@ -4,7 +4,7 @@ import importlib
 from dataclasses import FrozenInstanceError, dataclass
 from enum import Enum, StrEnum
 from types import ModuleType
-from typing import Generic, TypeVar, dataclass_transform
+from typing import Generic, NoReturn, Self, TypeVar, dataclass_transform
 
 from duraspec.core._building import quicken
 from duraspec.core._json import Data
@@ -36,12 +36,20 @@ class Accepted(Generic[State_co, Effect_co]):
     state: State_co
     effects: tuple[Effect_co, ...] = ()
 
+    def unwrap(self) -> Self:
+        """Give this result. Where a refusal would be a bug, write `step(...).unwrap().state`."""
+        return self
+
 
 @frozen
 class Rejected(Generic[Reason_co]):
     """The result of a command that was refused, and so changed nothing."""
 
     reason: Reason_co
+
+    def unwrap(self) -> NoReturn:
+        """Raise `UnwrapError`, since a refusal has no state."""
+        raise UnwrapError(self.reason)
 
 
 @frozen
@@ -76,6 +84,17 @@ class Verdict(StrEnum):
 
 class DuraspecError(Exception):
     """A problem that its message explains in full. Commands print it and exit with status 2."""
+
+
+class UnwrapError(DuraspecError):
+    """`unwrap` was called on the result of a command that was refused for `reason`."""
+
+    def __init__(self, reason: Enum) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"the command was refused: {self.reason.value}"
 
 
 def import_extra(module: str, *, extra: str) -> ModuleType:

@@ -41,6 +41,21 @@ class Receipt:
     cleanup_pending: bool | None = None
     skipped_at: int | None = None
 
+    @property
+    def delivery_id(self) -> str:
+        """The id that the stores and `duraspec admin` know the delivery by."""
+        return self.label.delivery_id
+
+    @property
+    def destination(self) -> str:
+        """Where the message should go."""
+        return self.label.destination_ref
+
+    @property
+    def kind(self) -> str:
+        """The message's kind, such as `order.paid`."""
+        return self.label.kind
+
 
 def receipt(record: Delivery) -> Receipt:
     """The part of a delivery that may be shown."""

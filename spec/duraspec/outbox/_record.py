@@ -231,8 +231,32 @@ class Delivery:
 
     @property
     def state(self) -> State:
+        """Where the delivery stands."""
         return self.stage.state
 
     @property
     def label(self) -> Label:
+        """The delivery's names and keys."""
         return self.terms.label
+
+    @property
+    def delivery_id(self) -> str:
+        """The id that the stores and `duraspec admin` know the delivery by."""
+        return self.terms.label.delivery_id
+
+    @property
+    def destination(self) -> str:
+        """Where the message should go."""
+        return self.terms.label.destination_ref
+
+    @property
+    def kind(self) -> str:
+        """The message's kind, such as `order.paid`."""
+        return self.terms.label.kind
+
+    @property
+    def failure(self) -> Failure | None:
+        """Why the delivery failed, or why it waits for a retry. Otherwise `None`."""
+        if isinstance(self.stage, RetryScheduled):
+            return self.stage.last_failure
+        return self.stage.failure if isinstance(self.stage, Ended) else None
