@@ -12,9 +12,9 @@ from duraspec.workers import Worker
 from examples import charge_once, checkout
 
 
-def one_order(sim, to="Leeds", policy=None):
+def one_order(sim, to="Leeds", **options):
     database, network = sim.database, sim.outside(checkout.CardNetwork())
-    sagas = Sagas(database, policy=policy)
+    sagas = Sagas(database, **options)
     sagas.register(checkout.CHECKOUT)
     order = {"item": "tea", "cents": 450, "card": "good", "to": to}
     with database.engine.begin() as connection:
@@ -40,7 +40,7 @@ def one_order(sim, to="Leeds", policy=None):
 
 
 def one_order_with_two_queries(sim, to="Leeds"):
-    return one_order(sim, to, saga.Policy(resolve_max_attempts=2))
+    return one_order(sim, to, policy=saga.Policy(resolve_max_attempts=2))
 
 
 def an_order_that_cannot_be_shipped(sim):
