@@ -343,3 +343,9 @@ def test_an_async_url_serves_blocking_calls_and_one_event_loop_after_another(dat
         for name in "bc":
             asyncio.run(outbox.enqueue_async("hook", "paid", 1, delivery_id=name))
         assert list(states(outbox)) == send_all(outbox) == list("abc")
+
+
+def test_the_pool_does_not_log_under_our_name(tmp_path, caplog):
+    with caplog.at_level("DEBUG", "duraspec"), Database(f"sqlite:///{tmp_path}/shop.db") as opened:
+        opened.upgrade()
+    assert [each.message for each in caplog.records if "pool" in each.name.lower()] == []

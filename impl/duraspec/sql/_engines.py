@@ -43,6 +43,9 @@ _LIBPQ = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 5
 class _NestingPool(QueuePool):
     """A thread that holds a connection never waits for a second: all holders might be waiting."""
 
+    # SQLAlchemy names a pool's logger after its module, which would put its chatter under ours.
+    _sqla_logger_namespace = "sqlalchemy.pool.impl.QueuePool"
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._thread = threading.local()
         super().__init__(*arguments, **options)
