@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+import threading
 from datetime import timedelta
 
 import pytest
@@ -193,6 +194,45 @@ def test_async_functions_need_the_async_runner_and_survive_cancellation(records)
         asyncio.run(once.run_async("order"))
     assert asyncio.run(once.run_async("order")).state == "applied"
     assert (len(provider.requests), len(provider.charges)) == (2, 1)
+
+
+def cancel_during_a_send(records, send, has_begun):
+    async def scenario():
+        once = Once(records, IdempotencyKey(send, retention=DAY), **NAMES)
+        running = asyncio.create_task(once.run_async("order"))
+        await asyncio.to_thread(has_begun.wait, 60)
+        running.cancel()
+        await asyncio.wait([running])
+        return running.cancelled()
+
+    assert asyncio.run(scenario())
+
+
+def test_cancelling_reaches_a_function_on_a_thread(records):
+    has_begun, was_told = threading.Event(), []
+
+    def send(action):
+        has_begun.set()
+        was_told.append(action.cancelled.wait(20))
+
+    cancel_during_a_send(records, send, has_begun)
+    assert was_told == [True]
+
+
+def test_a_client_that_turns_its_cancellation_into_an_error_is_not_called_again(records):
+    has_begun, calls = threading.Event(), []
+
+    async def send(action):
+        calls.append(action)
+        has_begun.set()
+        try:
+            await asyncio.sleep(60 if len(calls) == 1 else 0)
+        except asyncio.CancelledError:
+            raise ConnectionError from None
+        return Answer("applied")
+
+    cancel_during_a_send(records, send, has_begun)
+    assert len(calls) == 1
 
 
 @pytest.mark.parametrize(

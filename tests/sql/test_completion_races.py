@@ -2,12 +2,13 @@
 
 import time
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
 
 from duraspec.completion import Confirmed, TryAgain
-from duraspec.sql import RetryableError
+from duraspec.sql import RetryableError, UnavailableError
 from tests.support.completions import (
     HOOK,
     LEASE,
@@ -291,3 +292,38 @@ def test_time_zone_shifts_due(completions, in_zone):
     completions.settle([lease.result(Confirmed())], now=gap)
     (lease,) = completions.lease(HOOK)
     assert 0 <= lease.subscription.lease_expires_at - LEASE - live.activated_at < 3_600_000
+
+
+def test_a_settlement_behind_a_lock_gives_up_at_its_deadline(database, completions):
+    pending(completions, "a")
+    (lease,) = completions.lease(HOOK, now=NOW)
+    results, soon = [lease.result(Confirmed())], timedelta(milliseconds=100)
+    with database.engine.connect() as holder:
+        holder.execute(table_of(database, "completion_subscriptions").update().values(attempts=1))
+        waiting_call = in_thread(lambda: completions.settle(results, deadline=soon, now=NOW))
+        assert isinstance(waiting_call.exception(PATIENCE), UnavailableError)
+    assert completions.status("a").state == "delivering"
+    (status,) = completions.settle(results, deadline=timedelta(days=99), now=NOW)
+    assert status.state == "delivered"
+
+
+def test_a_lease_that_is_late_spends_no_attempt_and_leaves_no_setting(database, completions):
+    pending(completions, "a")
+    setting = {
+        "sqlite": "PRAGMA busy_timeout",
+        "postgresql": "SHOW statement_timeout",
+        "mariadb": "SELECT @@innodb_lock_wait_timeout",
+    }[kind_of(database)]
+
+    def settings():
+        with database.engine.connect() as one, database.engine.connect() as other:
+            return {each.exec_driver_sql(setting).scalar() for each in (one, other)}
+
+    def slowly(_connection, _cursor, statement, *_rest):
+        time.sleep(0.3 if "UPDATE " in statement[:20] else 0)
+
+    before = settings()
+    slow = listening(database.engine, "after_cursor_execute", slowly)
+    with slow, pytest.raises(UnavailableError):
+        completions.lease(HOOK, deadline=timedelta(seconds=0.25), now=NOW)
+    assert (completions.status("a").attempts, settings()) == (0, before)

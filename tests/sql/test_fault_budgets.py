@@ -327,3 +327,46 @@ def test_the_example_retries_skips_and_restarts():
         "completed: 7 rows, 4 retries, 1 skip",
     ]
     assert "  skipped oil,oops" in lines
+
+
+@pytest.mark.parametrize("phase", [Phase.PROCESS, Phase.WRITE])
+def test_what_a_skip_listener_writes_commits_once_with_the_skip(database, budgets, orders, phase):
+    heard = []
+
+    def reject(skipped):
+        heard.append((skipped.phase, skipped.position))
+        skipped.connection.execute(orders.insert().values(id=skipped.item))
+
+    attempt = budgets.begin("import", POLICY, on_skip=reject)
+    with attempt, database.engine.connect() as connection:
+        attempt.fault(phase, 8, Category.USER_COMPONENT, PROOF, connection=connection, item=8)
+        attempt.fault(*TIMEOUT, connection=connection)
+        assert heard == []
+        for end in (connection.rollback, connection.commit, connection.commit):
+            attempt.commit(1, connection=connection)
+            end()
+    assert (heard, stored(database, orders)) == ([(phase, 8)] * 2, [8])
+    assert getattr(budgets.find("import").budget.skips, phase) == 1
+
+
+def test_a_skip_listener_that_raises_fails_the_step_and_loses_its_chunk(database, budgets, orders):
+    attempt = budgets.begin("import", POLICY, on_skip=lambda skipped: 1 / 0)
+    with database.engine.connect() as connection:
+        attempt.fault(*BAD_ITEM, connection=connection)
+        connection.execute(orders.insert().values(id=7))
+        with pytest.raises(ZeroDivisionError), attempt:
+            attempt.commit(1, connection=connection)
+    record = budgets.find("import")
+    assert (record.budget.status, record.checkpoint) == (Status.FAILED, None)
+    assert (record.budget.skips.process, stored(database, orders)) == (0, [])
+
+
+@on("sqlite")
+def test_an_attempt_that_was_taken_over_tells_of_no_skip(database, budgets):
+    heard = []
+    attempt = budgets.begin("import", POLICY, on_skip=heard.append)
+    attempt.fault(*BAD_ITEM, connection=None)
+    budgets.begin("import", POLICY, take_over=True)
+    with database.engine.connect() as connection, pytest.raises(AttemptEndedError):
+        attempt.commit(1, connection=connection)
+    assert heard == []

@@ -1,8 +1,10 @@
 """What outside APIs offer, translated into the `generic` kind's prepare, submit and resolve."""
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from datetime import timedelta
+from threading import Event
 from typing import Any, Literal, TypeAlias
 
 from duraspec import exact
@@ -25,6 +27,8 @@ class Action:
     """Seconds that this call may take."""
     created: Json = None
     """For `confirm` and `fetch`: what `create` returned."""
+    cancelled: Event = field(default_factory=Event, compare=False, repr=False)
+    """Set when `run_async` gives this call up, because it was cancelled or `timeout` has passed."""
 
 
 @frozen
@@ -90,7 +94,11 @@ async def ask(api: Api, key: str, payload: Data, executor: Executor, request: Re
     action = Action(key, payload.value, request.record.caller_action_id, request.timeout, created)
 
     async def call(function: Callable[[Action], Any]) -> Any:
-        return await executor.call(function, action, timeout=action.timeout)
+        try:
+            return await executor.call(function, action, timeout=action.timeout)
+        except (CancelledError, TimeoutError):
+            action.cancelled.set()  # A thread cannot be interrupted, but it can be told.
+            raise
 
     if isinstance(api, IdempotencyKey):
         return await _ask_by_key(api, call, request, prepared)

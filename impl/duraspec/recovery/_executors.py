@@ -5,6 +5,8 @@ With the blocking executor those coroutines never suspend, so they need no event
 
 import asyncio
 import inspect
+import sys
+from asyncio import CancelledError
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -48,11 +50,19 @@ class AsyncExecutor:
     async def call(
         self, function: Callable[..., Any], *arguments: object, timeout: float | None = None
     ) -> Any:
-        async with asyncio.timeout(timeout):
-            if inspect.iscoroutinefunction(function):
-                return await function(*arguments)
-            result = await asyncio.to_thread(function, *arguments)
-            return await result if inspect.isawaitable(result) else result
+        task = asyncio.current_task()
+        assert task is not None
+        requests = task.cancelling()
+        try:
+            async with asyncio.timeout(timeout):
+                if inspect.iscoroutinefunction(function):
+                    return await function(*arguments)
+                result = await asyncio.to_thread(function, *arguments)
+                return await result if inspect.isawaitable(result) else result
+        finally:
+            # A client may turn its cancellation into an error, which would be tried again.
+            if task.cancelling() > requests and not isinstance(sys.exception(), CancelledError):
+                raise CancelledError
 
     async def call_method(self, owner: object, name: str, *arguments: object) -> Any:
         return await self.call(getattr(owner, f"{name}_async", getattr(owner, name)), *arguments)

@@ -12,7 +12,13 @@ from duraspec.sql._errors import (
     UnavailableError,
 )
 from duraspec.sql._exact import KeyedRecord, RecoveryRecords
-from duraspec.sql._fault import AttemptEndedError, BatchAttempt, BatchStep, FaultBudgets
+from duraspec.sql._fault import (
+    AttemptEndedError,
+    BatchAttempt,
+    BatchStep,
+    FaultBudgets,
+    SkippedItem,
+)
 from duraspec.sql._inbox import Inbox, InboxTransaction
 from duraspec.sql._notifications import Listener
 from duraspec.sql._outbox import (
@@ -73,6 +79,7 @@ __all__ = [
     "Sagas",
     "SchemaError",
     "ScratchDatabase",
+    "SkippedItem",
     "StoreError",
     "Swept",
     "UnavailableError",

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, Union
 
 from sqlalchemy import Connection
@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from duraspec._internal.errors import summary
 from duraspec.sql._clock import Clock
 from duraspec.sql._connector import Connector
+from duraspec.sql._deadline import Deadline
 from duraspec.sql._engines import ISOLATION
 from duraspec.sql._errors import CommitUnknownError, RetryableError, UnavailableError
 from duraspec.sql._failures import diagnose, is_read_only_server, store_error, store_errors
@@ -71,12 +72,14 @@ class Backend:
         retry: bool = True,
         any_schema: bool = False,
         migrating: bool = False,
+        deadline: Deadline | None = None,
     ) -> Result:
         """Run `operation`, perhaps several times, and commit once. Or join `caller`, just once.
 
         `read_only` takes no write lock on SQLite. `one_write` promises that the operation needs
         no lock or write to outlast its own statement, which saves PostgreSQL two round trips.
         `migrating` leaves no connection in a pool, from where a forked child would inherit it.
+        `deadline` is for a transaction of ours that is neither `read_only` nor `one_write`.
         """
 
         def work(held: Joined, namespace: str | None) -> Result:
@@ -91,7 +94,11 @@ class Backend:
         def run_in(connection: Connection) -> Result:
             is_over = False
             try:
-                with self._transaction(connection, read_only, one_write):
+                with (
+                    deadline.limiting_session(connection) if deadline else nullcontext(),
+                    self._transaction(connection, read_only, one_write),
+                    deadline.limiting_transaction(connection) if deadline else nullcontext(),
+                ):
                     return work(Joined(connection, None, lambda: not is_over), self.namespace)
             finally:
                 is_over = True

@@ -4,6 +4,8 @@ import asyncio
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 
 from duraspec import completion
 from duraspec._internal.clock import clock_of
@@ -21,6 +23,7 @@ from duraspec.workers._runtime import Job, Runtime, Wakeup, log
 _BATCH_SIZE = 2
 _BATCHES_AT_ONCE = 8
 _BATCH_SECONDS = 25
+_DEADLINE = timedelta(seconds=_BATCH_SECONDS)
 _POLL_SECONDS = 1.0
 _PAUSE_FOR_A_SECOND_OF_POLLING = 10
 _ACTIVE = (State.PENDING, State.DELIVERING, State.RETRYING)
@@ -125,9 +128,10 @@ class CompletionDispatcher(Job):
 
     async def _deliver(self, destination: Destination, circuit: Circuit, size: int) -> int:
         """Lease, send and settle one batch, and say how large it was."""
-        loop, store = self._loop, self._completions
+        loop = self._loop
+        take = partial(self._completions.lease, destination, size, deadline=_DEADLINE)
         asked_at, leases = await self._runtime.retry_transient(
-            self.database, "leasing events", lambda: (loop.time(), store.lease(destination, size))
+            self.database, "leasing events", lambda: (loop.time(), take())
         )
         if leases and loop.time() < asked_at + _BATCH_SECONDS:
             circuit.sending(loop.time())
@@ -140,8 +144,9 @@ class CompletionDispatcher(Job):
 
     async def _settle(self, results: list[completion.DeliveryResult]) -> None:
         store = self._completions
+        settle = partial(store.settle, results, deadline=_DEADLINE)
         statuses = await self._runtime.retry_transient(
-            self.database, "settling events", lambda: store.settle(results), finishing=True
+            self.database, "settling events", settle, finishing=True
         )
         for status in statuses:
             if status.state is not State.DELIVERED:

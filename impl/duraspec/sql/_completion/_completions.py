@@ -27,6 +27,7 @@ from duraspec.sql._backend import Caller
 from duraspec.sql._completion._commands import CommandRun
 from duraspec.sql._completion._tables import Tables
 from duraspec.sql._database import Database
+from duraspec.sql._deadline import Deadline, deadline_in
 from duraspec.sql._errors import RejectedError, accepted
 from duraspec.sql._store import Store, store_names
 from duraspec.sql._transaction import Transaction
@@ -171,9 +172,13 @@ class Completions(Store):
         limit: int = 2,
         *,
         lease_tokens: Sequence[str] | None = None,
+        deadline: timedelta | None = None,
         now: int | None = None,
     ) -> list[CompletionLease]:
-        """Lease up to `limit` due subscriptions for 30 s, or one for each of `lease_tokens`."""
+        """Lease up to `limit` due subscriptions for 30 s, or one for each of `lease_tokens`.
+
+        Past `deadline` it raises `UnavailableError`, and has spent no attempt.
+        """
         if lease_tokens is None:
             count = limit if is_integer(limit, 1, MAX_BATCH) else 0
             lease_tokens = [new_token("lease_") for _ in range(count)]
@@ -192,15 +197,21 @@ class Completions(Store):
                 if isinstance(each, completion.Deliver)
             ]
 
-        return self._run(operation)
+        return self._run(operation, deadline=deadline_in(deadline))
 
     def settle(
-        self, results: Iterable[DeliveryResult], *, now: int | None = None
+        self,
+        results: Iterable[DeliveryResult],
+        *,
+        deadline: timedelta | None = None,
+        now: int | None = None,
     ) -> list[SubscriptionStatus]:
-        """Record up to 16 results. Stale ones are skipped, and have no status in the answer."""
-        return _statuses_in(
-            self._perform(store.SettleBatch(_given_time(now), tuple(results)), "", now)
-        )
+        """Record up to 16 results. Stale ones are skipped, and have no status in the answer.
+
+        Past `deadline` it raises `UnavailableError`, and has recorded none.
+        """
+        command = store.SettleBatch(_given_time(now), tuple(results))
+        return _statuses_in(self._perform(command, "", now, deadline=deadline_in(deadline)))
 
     # For operators. Changes are audited.
 
@@ -307,6 +318,7 @@ class Completions(Store):
         now: int | None = None,
         connection: Caller | None = None,
         audit: tuple[str, str | None, Json] | None = None,
+        deadline: Deadline | None = None,
     ) -> Writes:
         _require_valid(command, subject)
 
@@ -326,7 +338,8 @@ class Completions(Store):
                 )
             return writes
 
-        return self._run(operation, connection, read_only=isinstance(command, store.GetStatus))
+        read_only = isinstance(command, store.GetStatus)
+        return self._run(operation, connection, read_only=read_only, deadline=deadline)
 
 
 def _given_time(now: int | None) -> int:

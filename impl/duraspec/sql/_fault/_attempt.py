@@ -6,7 +6,7 @@ from threading import Event
 from typing import Any, Self
 
 from duraspec import fault
-from duraspec.core import Accepted, Data, Json
+from duraspec.core import Accepted, Data, Json, frozen, replace
 from duraspec.fault import (
     Category,
     Command,
@@ -41,6 +41,19 @@ _NO_EVIDENCE = Evidence(located=False, known_rollback=False, forward_checkpoint_
 _CARRY_ON = Skip(fault.Disposition.COMMIT_SAFE_SKIP)
 
 
+@frozen
+class SkippedItem:
+    """An item that a chunk leaves out, as the listener `on_skip` gets it."""
+
+    phase: Phase
+    position: int
+    category: Category
+    item: Any
+    """What was given to `BatchAttempt.fault`. It is never stored."""
+    connection: Any = None
+    """The chunk's transaction. What is written through it commits with the skip, or not at all."""
+
+
 class BatchAttempt:
     """One attempt at a batch step, from `FaultBudgets.begin`.
 
@@ -48,7 +61,14 @@ class BatchAttempt:
     running: an exception counts as a crash, and leaving without `complete` as a stop.
     """
 
-    def __init__(self, backend: Backend, rows: StepRows, record: BatchStep, stop: Event) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        rows: StepRows,
+        record: BatchStep,
+        stop: Event,
+        on_skip: Callable[[SkippedItem], object] | None = None,
+    ) -> None:
         self.step = record.step
         self.number = record.budget.attempt
         self.resume_from: Json = None if record.checkpoint is None else record.checkpoint.value
@@ -60,6 +80,9 @@ class BatchAttempt:
         # A commit-safe skip leaves the chunk's transaction open, and must outlive its rollback.
         # So it waits here for the next write, filed under the number of commits before it.
         self._unsaved_skips: dict[int, list[Command]] = {}
+        self._on_skip = on_skip
+        self._skipped: dict[int, list[SkippedItem]] = {}
+        """For the listener, filed in the same way."""
         self._joined: tuple[Any, Callable[[], bool]] | None = None
         """What the caller last passed as `connection`, and whether that transaction is open."""
 
@@ -71,20 +94,24 @@ class BatchAttempt:
         evidence: Evidence = _NO_EVIDENCE,
         *,
         connection: Caller | None,
+        item: Any = None,
     ) -> Retry | Skip:
         """Report a fault, and return when the step may go on. Without evidence nothing is skipped.
 
         After a commit-safe skip, carry on with the next item. In every other case `connection`
-        has been rolled back: replay the chunk, after a `Skip` without the item.
+        has been rolled back: replay the chunk, after a `Skip` without the item. `item` is only
+        passed on to the listener `on_skip`.
         """
         stopping = self._stop.is_set()
         command = checked_command(fault.Fault(phase, position, category, evidence, stopping))
         # Not on the caller's connection: the fault may have left its transaction unusable.
         seen = self._run(lambda transaction: self._load(transaction, lock=False), read_only=True)
         expected = advance(self.step, seen, command)
+        skipped = SkippedItem(Phase(phase), position, Category(category), item)
         if expected.effects[0] == Decided(_CARRY_ON):
             earlier = self._unsaved_skips.get(seen.budget.commits, [])
             self._unsaved_skips = {seen.budget.commits: [*earlier, command]}
+            self._note(skipped, seen)
             return _CARRY_ON
         if connection is not None:
             _roll_back(connection)
@@ -98,6 +125,7 @@ class BatchAttempt:
                 self._wait(retry.delay_ns)
                 return retry
             case Decided(Skip() as skip):
+                self._note(skipped, change.state)
                 return skip
         raise AttemptEndedError(change.state, self.number)
 
@@ -116,8 +144,10 @@ class BatchAttempt:
             raise StoreError("an atomic step commits in the chunk's transaction: give connection=")
         if connection is not None and outcome != Outcome.COMMITTED:
             raise StoreError(f"the outcome {outcome} is stored on its own: leave out connection=")
-        command = checked_command(fault.Commit(outcome))
-        record = self._write(command, checked_checkpoint(checkpoint), connection=connection).state
+        command, reached = checked_command(fault.Commit(outcome)), checked_checkpoint(checkpoint)
+        if outcome != Outcome.NOT_COMMITTED:
+            self._tell_of_skips(connection)
+        record = self._write(command, reached, connection=connection).state
         if record.budget.status not in RUNNING:
             raise AttemptEndedError(record, self.number)
 
@@ -144,6 +174,27 @@ class BatchAttempt:
             if error_type is None:
                 raise
             log.warning("%r is left running, and needs take_over: %s", self.step, error)
+
+    def _note(self, skipped: SkippedItem, record: BatchStep) -> None:
+        if self._on_skip:
+            commits = record.budget.commits
+            self._skipped = {commits: [*self._skipped.get(commits, ()), skipped]}
+
+    def _tell_of_skips(self, connection: Caller | None) -> None:
+        """Before the checkpoint is written, so that no skip is counted without being told."""
+        if not (self._on_skip and self._skipped):
+            return
+
+        def operation(transaction: Transaction) -> int:
+            if connection is not None:
+                self._joined = connection, transaction.is_open
+            return self._load(transaction, lock=True).budget.commits
+
+        commits = self._run(operation, connection)
+        if commits not in self._skipped:  # Their chunk has been committed.
+            self._skipped = {}
+        for each in self._skipped.get(commits, ()):
+            self._on_skip(replace(each, connection=connection))
 
     def _wait(self, delay_ns: int) -> None:
         if self._stop.wait(delay_ns / 1e9):

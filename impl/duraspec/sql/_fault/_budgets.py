@@ -1,7 +1,8 @@
 """The store of fault budgets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from inspect import iscoroutinefunction
 from threading import Event
 
 from duraspec import fault
@@ -10,7 +11,7 @@ from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
 from duraspec.sql._database import Database
 from duraspec.sql._errors import RejectedError, StoreError
-from duraspec.sql._fault._attempt import BatchAttempt
+from duraspec.sql._fault._attempt import BatchAttempt, SkippedItem
 from duraspec.sql._fault._record import (
     RUNNING,
     AttemptEndedError,
@@ -63,12 +64,16 @@ class FaultBudgets(Store):
         delivery_mode: fault.DeliveryMode = fault.DeliveryMode.ATOMIC_SAME_RESOURCE,
         take_over: bool = False,
         stop: Event | None = None,
+        on_skip: Callable[[SkippedItem], object] | None = None,
     ) -> BatchAttempt:
         """Start a step, or restart it from its checkpoint with what is left of its budgets.
 
         `take_over` declares a running attempt dead; if it lives, it can commit nothing more.
-        Setting `stop` cancels a wait, and stops the step instead of retrying.
+        Setting `stop` cancels a wait, and stops the step instead of retrying. `on_skip` is told of
+        each skip as its chunk commits.
         """
+        if iscoroutinefunction(on_skip):
+            raise StoreError("on_skip should be a plain function, since `commit` cannot await it")
         step, start = checked_name(step), checked_command(fault.Start(policy, delivery_mode))
         fresh = advance(step, None, start).state
 
@@ -84,7 +89,8 @@ class FaultBudgets(Store):
             self._rows.keep_attempt(transaction, record)
             return self._rows.save(transaction, restarted)
 
-        return BatchAttempt(self._backend, self._rows, self._run(operation), stop or Event())
+        record = self._run(operation)
+        return BatchAttempt(self._backend, self._rows, record, stop or Event(), on_skip)
 
     def find(self, step: str, *, connection: Caller | None = None) -> BatchStep | None:
         """Read a batch step, if it has begun."""
