@@ -1,5 +1,6 @@
 """Workers that run the stored protocols, and the transports that carry their messages."""
 
+from duraspec._internal.keys import Keys
 from duraspec.workers._breaker import Breaker
 from duraspec.workers._http._signed import HttpReceiver, SignedHttp
 from duraspec.workers._http._webhook import Endpoint, Webhook, Webhooks
@@ -18,6 +19,7 @@ __all__ = [
     "Endpoint",
     "HttpReceiver",
     "InboxReceiver",
+    "Keys",
     "Message",
     "Metrics",
     "RedisStream",

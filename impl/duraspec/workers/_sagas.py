@@ -9,17 +9,18 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 from duraspec import participant as protocol
 from duraspec._internal.clock import current_clock
 from duraspec._internal.handlers import BatchWatch, GateBusyError, NotHandledError, active_watch
-from duraspec.core import Malformed
-from duraspec.outbox import Outcome, Refused, Retryable, Unknown
+from duraspec.core import DuraspecError, Malformed
+from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown
 from duraspec.participant import Action, CommandEnvelope, Disposition, ResultEnvelope
-from duraspec.saga import Definition, Phase
-from duraspec.saga.store import Handling
+from duraspec.saga import Authority, Definition, Phase
+from duraspec.saga.store import Handled, Handling
 from duraspec.sql import (
     CommitUnknownError,
     Database,
@@ -32,6 +33,7 @@ from duraspec.sql import (
 )
 from duraspec.wire import WireError, codec
 from duraspec.workers import _options
+from duraspec.workers._authority import freeze, weakest
 from duraspec.workers._batcher import Batcher
 from duraspec.workers._metrics import Measure
 from duraspec.workers._runtime import current_runtime, log
@@ -43,14 +45,18 @@ from duraspec.workers._transport import ACKNOWLEDGED, Message, Transport, report
 Decorated = TypeVar("Decorated")
 Result = TypeVar("Result")
 
+DUPLICATE = Acknowledged()
+"""Equal to any other acknowledgement. A transport that reports duplicates compares with `is`."""
 _UNCERTAIN = Unknown("commit_uncertain")
 _UNAVAILABLE = Retryable("store_unavailable")
 _UNDECODABLE = "payload_undecodable"
+_AUTHORITY_LOST = "authority_unavailable"
 _APART = Retryable("retried_apart")
 _NOT_REACHED = Retryable("batch_ended")
 DEFERRALS = {
     "gate_busy": "a handler is still at work on its step",
     "version_unknown": "the participant that got it lacks its version of the workflow",
+    _AUTHORITY_LOST: "the orchestrator's keys or settings changed while it was handled",
 }
 _STUCK_SECONDS = 2.0
 _SLOW_SECONDS = 0.02
@@ -255,7 +261,9 @@ class CommandReceiver(Receiver):
             traceparents=traces,
         )
         return [
-            self._failed(message, each) if isinstance(each, Exception) else ACKNOWLEDGED
+            self._failed(message, each)
+            if isinstance(each, Exception)
+            else (DUPLICATE if each.handled is protocol.Handled.DUPLICATE else ACKNOWLEDGED)
             for message, each in zip(messages, handled, strict=True)
         ]
 
@@ -264,21 +272,50 @@ class CommandReceiver(Receiver):
 
 
 class ResultReceiver(Receiver):
-    """A transport that applies results to sagas. One for a paused saga is stored until later."""
+    """A transport that applies results to sagas. One for a paused saga is stored until later.
+
+    A result is put off if the keys that vouched for it change before its commit, or if the grant
+    is lost that the function `authority` gave when it arrived.
+    """
 
     _kind = "saga_result"
 
-    def __init__(self, sagas: Sagas, *, producer: str, batch_size: int = 100) -> None:
+    def __init__(
+        self,
+        sagas: Sagas,
+        *,
+        producer: str,
+        batch_size: int = 100,
+        authority: Callable[[], Authority] | None = None,
+    ) -> None:
         _options.require(sagas, Sagas, "sagas")
+        if authority is not None and not callable(authority):
+            raise DuraspecError("authority should be a function that gives a saga.Authority")
         super().__init__(sagas.database, producer, batch_size)
         self._sagas = sagas
+        self._authority = authority
+
+    async def send(self, message: Message) -> Outcome:
+        """Apply a result, under the authority that holds now and not when its turn comes."""
+        if self._authority:
+            grants = freeze(self._authority), message.authority
+            message = replace(message, authority=weakest(grants))
+        return await super().send(message)
 
     def _store(self, messages: Sequence[Message]) -> list[Outcome]:
         results = [(self.producer, _result_in(message)) for message in messages]
-        return [
-            self._refusal(each.reason or "") if each.handling is Handling.REFUSED else ACKNOWLEDGED
-            for each in self._sagas.receive(results)
-        ]
+        authority = weakest(message.authority for message in messages)
+        answers = self._sagas.receive(results, authority=authority)
+        if len(messages) > 1 and any(each.reason == _AUTHORITY_LOST for each in answers):
+            return [_APART] * len(messages)  # Some of their grants may still hold.
+        return [self._outcome(*pair) for pair in zip(messages, answers, strict=True)]
+
+    def _outcome(self, message: Message, answer: Handled) -> Outcome:
+        if answer.handling is not Handling.REFUSED:
+            return DUPLICATE if answer.handling is Handling.REPLAYED else ACKNOWLEDGED
+        if answer.reason == _AUTHORITY_LOST:
+            return put_off(message, _AUTHORITY_LOST)
+        return self._refusal(answer.reason or "")
 
     def _disposition(self, error: str, attempt: int = 1) -> Disposition:
         return protocol.result_disposition(error, attempt)
@@ -307,7 +344,7 @@ def _result_in(message: Message) -> ResultEnvelope | Malformed:
 
 
 def put_off(message: Message, code: str) -> Retryable:
-    """Ask for a command again after a tenth of its age, from half a second up to half a minute."""
+    """Ask for a message again after a tenth of its age, from half a second up to half a minute."""
     now = current_clock().now()
     age = now - (message.enqueued_at or now)
     route = _members(message, "step", "workflow", "definition_version")
@@ -317,7 +354,7 @@ def put_off(message: Message, code: str) -> Retryable:
 
 @lru_cache(maxsize=1_000)
 def _warn_once(code: str, route: tuple[str, ...], _minute: int) -> None:
-    text = "a command for %.130r of %.130r version %.20r is put off: %s"
+    text = "a message for %.130r of %.130r version %.20r is put off: %s"
     log.warning(text, *route, DEFERRALS[code])
 
 

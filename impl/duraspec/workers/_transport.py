@@ -18,6 +18,7 @@ from duraspec.outbox import (
     Unknown,
     normalize_outcome,
 )
+from duraspec.saga import Authority
 from duraspec.sql import Attempt
 from duraspec.wire import codec
 from duraspec.workers import _django
@@ -45,6 +46,8 @@ class Message:
     credential_ref: str | None = field(default=None, repr=False)
     aborted: bool = False
     """Becomes true when the send should stop. A coroutine is cancelled as well."""
+    authority: Callable[[], Authority] | None = field(default=None, repr=False, compare=False)
+    """The grant that was frozen when the sender's key was checked, as it stands at each call."""
 
     @property
     def payload(self) -> Json:

@@ -16,6 +16,7 @@ _LOCATIONS = {
     "saga": "duraspec.saga:MACHINE",
     "saga_store": "duraspec.saga.store:MACHINE",
     "participant": "duraspec.participant:MACHINE",
+    "credentials": "duraspec.credentials:MACHINE",
 }
 MACHINE_NAMES = tuple(_LOCATIONS)
 """The names of the machines that duraspec specifies."""

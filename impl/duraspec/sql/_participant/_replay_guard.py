@@ -1,12 +1,16 @@
 """Letting each signed HTTP request in once, across replicas and restarts."""
 
+from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import func, select
 
-from duraspec.core import is_digest, is_integer, sha256
-from duraspec.participant import HttpMessage, NonceClaim
+from duraspec._internal.keys import KEY_FORMAT, Keys
+from duraspec.core import Rejected, is_digest, is_integer, sha256
+from duraspec.participant import FunctionReason, HttpMessage, NonceClaim
 from duraspec.participant.rules import authenticate, refuse_claim
+from duraspec.saga import Authority
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._database import Database
 from duraspec.sql._errors import RejectedError, StoreError, accepted
@@ -28,15 +32,16 @@ class ReplayGuard(Store):
         database: Database,
         name: str = "default",
         *,
-        key: str,
+        key: str | Keys,
         max_skew: timedelta = timedelta(minutes=5),
         capacity: int = 100_000,
     ) -> None:
         super().__init__(database, name)
-        self._key, self._max_skew_ms = key, milliseconds(max_skew, "max_skew")
+        self._max_skew_ms = milliseconds(max_skew, "max_skew")
         self.capacity = capacity
-        if not is_digest(key):
-            raise StoreError("key should be 32 bytes, as 64 lower-case hexadecimal digits")
+        if not (isinstance(key, Keys) or is_digest(key)):
+            raise StoreError(KEY_FORMAT)
+        self._keys = key if isinstance(key, Keys) else Keys(key)
         if self._max_skew_ms < 1 or not is_integer(capacity, 1):
             raise StoreError("max_skew and capacity should be positive")
         self._guards, self._nonces = self._table("replay_guards"), self._table("replay_nonces")
@@ -46,9 +51,7 @@ class ReplayGuard(Store):
 
         The claim commits at once, so a sender signs each retry anew.
         """
-        # At the message's own time only the signature is judged, so a forgery costs no query.
-        self._authenticate(message, signature, message.timestamp)
-        self._run(lambda transaction: self._claim(transaction, message, signature, now))
+        self._admit(message, signature, now=now)
 
     def active(self, *, now: int | None = None) -> int:
         """Count the requests that are remembered."""
@@ -63,18 +66,36 @@ class ReplayGuard(Store):
     verify_async = asynchronous(verify)
     active_async = asynchronous(active)
 
-    def _authenticate(self, message: HttpMessage, signature: str, now: int) -> NonceClaim:
-        return accepted(
-            authenticate(self._key, self._max_skew_ms, self.capacity, message, signature, now)
-        )
+    def _admit(
+        self, message: HttpMessage, signature: str, *, now: int | None = None
+    ) -> Callable[[], Authority]:
+        """As `verify`. Gives the grant that was frozen when the signature was checked."""
+
+        def check(key: str, at: int) -> NonceClaim | Rejected[FunctionReason]:
+            return authenticate(key, self._max_skew_ms, self.capacity, message, signature, at)
+
+        # At the message's own time only the signature is judged, so a forgery costs no query.
+        for name, key in self._keys._accepted().items():
+            is_signer = isinstance(check(key, message.timestamp), NonceClaim)
+            if is_signer and (grant := self._keys._grant(name)):
+                break
+        else:
+            raise RejectedError(FunctionReason.AUTHENTICATION_FAILED)
+        self._run(lambda transaction: self._claim(transaction, partial(check, key), now))
+        return grant
+
+    _admit_async = asynchronous(_admit)
 
     def _claim(
-        self, transaction: Transaction, message: HttpMessage, signature: str, now: int | None
+        self,
+        transaction: Transaction,
+        check: Callable[[int], NonceClaim | Rejected[FunctionReason]],
+        now: int | None,
     ) -> None:
         guard = transaction.lock_or_create(self._guards, {"store": self.name, "claims": 0})
         # Read under the lock: by an earlier time, a request whose claim is gone could still pass.
         now = transaction.now(now)
-        claim, column = self._authenticate(message, signature, now), self._nonces.c
+        claim, column = accepted(check(now)), self._nonces.c
         index = self._backend.schema.name("replay_nonces_by_expiry")
         expired = delete_through_index(self._nonces, index)
         expired = expired.where(column.store == self.name, column.expires_at < now)

@@ -1,14 +1,17 @@
 """Saga messages over HTTP: the sender signs each request, and the receiver lets it in once."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from typing import TypeAlias, Unpack
 from urllib.parse import unquote, urlsplit
 
 from duraspec._internal.clock import current_clock
+from duraspec._internal.keys import Keys, as_keys
 from duraspec._internal.saga_limits import is_name
-from duraspec.core import DuraspecError, is_digest
+from duraspec.core import DuraspecError
 from duraspec.outbox import Acknowledged, Outcome, Refused
 from duraspec.participant import FunctionReason, HttpMessage, http_sign
+from duraspec.saga import Authority
 from duraspec.sql import RejectedError, ReplayGuard
 from duraspec.workers import _incoming, _options
 from duraspec.workers._http import _asgi, _client
@@ -26,26 +29,24 @@ _UNAUTHENTICATED = 401, FunctionReason.AUTHENTICATION_FAILED.value
 
 
 class SignedHttp(_client.HttpTransport):
-    """A transport to an `HttpReceiver`. `key` is 32 bytes, as 64 lower-case hexadecimal digits."""
+    """A transport to an `HttpReceiver`. `key` is 64 lower-case hexadecimal digits, or `Keys`."""
 
     def __init__(
         self,
         url: str,
         *,
         producer: str,
-        key: str,
+        key: str | Keys,
         timeout: timedelta | float = timedelta(seconds=_client.TOTAL_SECONDS),
         **options: Unpack[ConnectionOptions],
     ) -> None:
         super().__init__(timeout, **options)
-        if not is_digest(key):
-            raise DuraspecError("key should be 32 bytes, as 64 lower-case hexadecimal digits")
+        self._keys = as_keys(key)
         if not isinstance(producer, str) or not is_name(producer):
             raise DuraspecError(f"producer should be a service's name, not {producer!r}")
         self._url = _client.checked_url(url)
         self._path = unquote(urlsplit(self._url).path)
         self._producer = producer
-        self._key = key
 
     async def send(self, message: Message) -> Outcome:
         """POST a message, signed for this producer, path and moment."""
@@ -56,7 +57,7 @@ class SignedHttp(_client.HttpTransport):
             "saga-producer": signed.producer,
             "saga-timestamp": str(signed.timestamp),
             "saga-nonce": signed.nonce,
-            "saga-signature": str(http_sign(self._key, signed)),
+            "saga-signature": str(http_sign(self._keys._signing(), signed)),
         }
         answer = await self._post(self._url, headers, body, message)
         if isinstance(answer, _client.Response):
@@ -107,14 +108,17 @@ class HttpReceiver:
 
     async def _take(self, path: str, headers: dict[str, str], body: bytes) -> Reply:
         source, kind = self._guard.name, self._receiver._kind
-        if refusal := await self._admit(path, headers, body):
+        admitted = await self._admit(path, headers, body)
+        if not callable(admitted):
             if self._metrics:
-                self._metrics._of(Measure.RECEIVED, source, refusal[1]).inc()
-            return refusal
+                self._metrics._of(Measure.RECEIVED, source, admitted[1]).inc()
+            return admitted
         if (data := _incoming.data_in(body)) is None:
             return 422, f"{kind}_payload_undecodable"
         traceparent = sound_traceparent(headers.get("traceparent"))
-        message = Message(headers["saga-nonce"], source, kind, data, traceparent=traceparent)
+        message = Message(
+            headers["saga-nonce"], source, kind, data, traceparent=traceparent, authority=admitted
+        )
         sent = await _incoming.hand_over(self._receiver, message, source, self._metrics)
         if isinstance(sent.outcome, Acknowledged):
             return 204, ""
@@ -124,7 +128,9 @@ class HttpReceiver:
             return 409, sent.outcome.message or ""
         return (503, "store_unavailable") if sent.is_outage else (409, "try_again")
 
-    async def _admit(self, path: str, headers: dict[str, str], body: bytes) -> Reply | None:
+    async def _admit(
+        self, path: str, headers: dict[str, str], body: bytes
+    ) -> Callable[[], Authority] | Reply:
         producer, timestamp, nonce, signature = (
             headers.get(f"saga-{name}", "")
             for name in ("producer", "timestamp", "nonce", "signature")
@@ -134,10 +140,9 @@ class HttpReceiver:
             return _UNAUTHENTICATED
         signed = HttpMessage(producer, path, int(timestamp), nonce, body)
         try:
-            await self._guard.verify_async(signed, signature)
+            return await self._guard._admit_async(signed, signature)
         except RejectedError as error:
             is_full = error.reason is FunctionReason.CAPACITY_EXHAUSTED
             return 503 if is_full else 401, error.reason.value
         except TRANSIENT_ERRORS:
             return 503, "store_unavailable"
-        return None
