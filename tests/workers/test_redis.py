@@ -1,6 +1,7 @@
 """Redis Streams."""
 
 import asyncio
+import hmac
 import os
 import secrets
 from datetime import timedelta
@@ -10,10 +11,9 @@ import pytest
 
 from duraspec.core import Data, DuraspecError
 from duraspec.outbox import Refused, Retryable, Unknown
-from duraspec.workers import CommandReceiver, Message, RedisStream, ResultReceiver, Worker
+from duraspec.workers import Message, RedisStream, Worker
 from tests.support import require, require_module
 from tests.support.databases import _answers
-from tests.workers.services import Trip
 from tests.workers.support import PATIENCE, closed_port, eventually, fill
 
 URL = os.environ.get("DURASPEC_TEST_REDIS", "redis://127.0.0.1:6379/0")
@@ -57,35 +57,18 @@ def dead(redis, name):
     return [fields for _, fields in redis.xrange(f"{name}:dead")]
 
 
-def test_a_command_that_always_fails_is_dead_lettered_after_its_budget(memory, redis, name):
-    trip, runs, stream = Trip(memory), [], RedisStream(URL, name, key=KEY)
-    trip.before = lambda call: runs.append(1) or call.retryable()
-    trip.start("a")
-    assert Worker().route(trip.sagas.outbox, "flight", stream).drain(PATIENCE)
-    worker = Worker().consume(
-        stream, CommandReceiver(trip.flight), group="g", reclaim_after=BRIEFLY
-    )
-    with worker:
-        eventually(lambda: runs)
-        (entry,) = redis.xpending_range(name, "g", "-", "+", 1)
-        redis.xclaim(name, "g", "gone", 0, [entry["message_id"]], retrycount=16, justid=True)
-        eventually(lambda: dead(redis, name))
-    assert dead(redis, name)[0]["reason"] == "saga_command_retry_exhausted"
-
-
-def test_a_saga_runs_over_streams_in_both_directions(memory, name):
-    trip = Trip(memory)
-    worker = Worker().orchestrate(trip.sagas)
-    for each in trip.services:
-        commands = RedisStream(URL, f"{name}.commands.{each.name}", key=KEY)
-        results = RedisStream(URL, f"{name}.results.{each.name}", key=KEY)
-        worker.route(trip.sagas.outbox, each.name, commands)
-        worker.consume(commands, CommandReceiver(each), group=each.name)
-        worker.route(each.outbox, "orchestrator", results)
-        worker.consume(results, ResultReceiver(trip.sagas, producer=each.name), group="sagas")
-    ids = [trip.start("a"), trip.start("b", "full")]
-    assert worker.drain(PATIENCE)
-    assert [trip.status(each) for each in ids] == ["completed", "compensated"]
+def test_an_entry_of_the_first_release_is_read_however_often_it_was_tried(redis, name):
+    """It was written and signed as 0.1.0 does, whose consumers had tried it a hundred times."""
+    fields, seen = {"id": "old", "kind": "test", "payload": "1", "traceparent": ""}, []
+    framed = b"".join(len(it).to_bytes(8, "big") + it.encode() for it in (name, *fields.values()))
+    signature = hmac.digest(bytes.fromhex(KEY), framed, "sha256").hex()
+    entry = redis.xadd(name, {**fields, "signature": signature})
+    redis.xgroup_create(name, "g", id="0")
+    redis.xreadgroup("g", "9876543210123456", {name: ">"})
+    redis.xclaim(name, "g", "9876543210123456", 0, [entry], retrycount=100)
+    stream = RedisStream(URL, name, key=KEY)
+    assert Worker().consume(stream, seen.append, group="g", reclaim_after=BRIEFLY).drain(PATIENCE)
+    assert [(each.id, each.attempt) for each in seen] == [("old", 101)]
 
 
 def test_a_group_shares_the_entries_and_another_group_gets_them_all(outbox, redis, name):

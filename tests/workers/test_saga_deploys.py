@@ -81,8 +81,8 @@ def test_over_redis_without_waiting_for_the_entry_to_be_reclaimed(memory, redis,
         return Worker().consume(stream, CommandReceiver(stock), group="g", reclaim_after=an_hour)
 
     def is_handed_back():
-        pending = redis.xpending_range(name, "g", "-", "+", 1, idle=3_600_000)
-        return [each["times_delivered"] for each in pending] == [0]
+        pending = redis.xpending_range(name, "g", "-", "+", 1, idle=3_500_000)
+        return [each["consumer"] for each in pending] == ["waiting/0"]
 
     assert Worker().route(sagas.outbox, "stock", RedisStream(URL, name, key=KEY)).drain(PATIENCE)
     with consumer(old):

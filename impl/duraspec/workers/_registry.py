@@ -10,19 +10,19 @@ from duraspec.core import DuraspecError, is_text
 from duraspec.sql import Completions, Database, Inbox, Outbox, Participant, Sagas
 from duraspec.workers import _options
 from duraspec.workers._breaker import DEFAULT_BREAKER, Breaker
+from duraspec.workers._broker import Broker
 from duraspec.workers._completions import CompletionDispatcher
+from duraspec.workers._consumer import Consumer, Consumption
 from duraspec.workers._dispatcher import Dispatcher
 from duraspec.workers._http._client import HttpClient
 from duraspec.workers._http._connections import ConnectionOptions
 from duraspec.workers._http._signing import Secrets, signing_keys
 from duraspec.workers._inbox import InboxHandler, InboxReceiver
 from duraspec.workers._isolation import Isolation
-from duraspec.workers._redis._consumer import Consumer, Subscription
-from duraspec.workers._redis._stream import RedisStream
 from duraspec.workers._routes import Route, Routes
 from duraspec.workers._runtime import Job, Runtime
 from duraspec.workers._saga_timers import Timers
-from duraspec.workers._sagas import CommandReceiver, ResultReceiver
+from duraspec.workers._sagas import CommandReceiver, Receiver, ResultReceiver
 from duraspec.workers._transport import Handler, Transport, as_transport
 
 Decorated = TypeVar("Decorated", bound=Handler | InboxHandler)
@@ -38,6 +38,7 @@ class Registry(ABC):
         self._other_jobs: list[Callable[[Runtime, Isolation], Job]] = []
         self._transports: list[Transport] = []
         self._served: list[object] = []
+        self._producers: dict[tuple[type, str, str], str] = {}
 
     def route(
         self,
@@ -133,24 +134,41 @@ class Registry(ABC):
 
     def consume(
         self,
-        stream: RedisStream,
+        stream: Broker,
         receiver: Transport | Handler,
         *,
         group: str,
         concurrency: int | None = None,
         reclaim_after: timedelta | float = timedelta(seconds=30),
         trim: bool = False,
+        max_retries: int | None = 16,
     ) -> Self:
-        """Hand a stream's entries to a receiver or a function, as one of a consumer group."""
+        """Hand a broker's messages to a receiver or a function, as one of a consumer group.
+
+        `reclaim_after` is a handler's deadline, and the longest wait before a retry. A message
+        that fails again after `max_retries` retries is a dead letter. `None` retries for ever.
+        """
         self._require_not_running()
-        _options.require(stream, RedisStream, "stream")
+        _options.require(stream, Broker, "stream")
         if not is_text(group, 256):
             raise DuraspecError(f"a group's name is text of 1 to 256 bytes, not {group!r:.300}")
-        chosen, idle = as_transport(receiver), _options.seconds(reclaim_after, "reclaim_after")
-        terms = Subscription(stream, chosen, group, _concurrency(chosen, concurrency), idle, trim)
+        chosen, deadline = as_transport(receiver), _options.seconds(reclaim_after, "reclaim_after")
+        most = None if max_retries is None else _options.count(max_retries, "max_retries", 1_000)
+        limit = _concurrency(chosen, concurrency)
+        if isinstance(chosen, Receiver):
+            self._bind(stream, group, chosen.producer)
+        terms = Consumption(stream, chosen, group, limit, deadline, trim, most)
         self._other_jobs.append(partial(Consumer, terms))
         self._transports.append(chosen)
         return self
+
+    def _bind(self, broker: Broker, group: str, producer: str) -> None:
+        """Two such receivers would share the messages, and each would refuse the other's."""
+        first = self._producers.setdefault((type(broker), broker.name, group), producer)
+        if first != producer:
+            raise DuraspecError(
+                f"{broker.name!r} is bound to the producer {first!r}: give {producer!r} its own"
+            )
 
     def _add_jobs(
         self, runtime: Runtime, adapt: Callable[[Outbox, Route], Route] = lambda _, route: route

@@ -1,5 +1,6 @@
 """The service that performs a saga's step: its inbox, its gates, and the messages it takes."""
 
+from duraspec.participant._consuming import Traffic, consumer_disposition, redelivery_delay
 from duraspec.participant._descriptors import Descriptor, describe, verify_descriptors
 from duraspec.participant._dispositions import (
     Action,
@@ -61,15 +62,18 @@ __all__ = [
     "Report",
     "ResultEnvelope",
     "Service",
+    "Traffic",
     "Trust",
     "command_disposition",
     "command_envelope",
+    "consumer_disposition",
     "describe",
     "gate",
     "handler_call",
     "http_sign",
     "http_verify",
     "parse_dead_letter_reason",
+    "redelivery_delay",
     "result_command",
     "result_disposition",
     "step",

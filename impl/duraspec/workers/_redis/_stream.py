@@ -5,12 +5,11 @@ import hmac
 from collections.abc import Mapping
 from typing import Any
 
-from duraspec._internal.errors import summary
 from duraspec.core import Data, DuraspecError, import_extra, is_digest, is_text
 from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown
-from duraspec.workers._incoming import data_in
-from duraspec.workers._tracing import sound_traceparent
-from duraspec.workers._transport import Message, Transport
+from duraspec.workers._broker import Broker, Received, Subscription
+from duraspec.workers._redis._subscription import Entry, StreamSubscription, cause
+from duraspec.workers._transport import Message
 
 _SIGNED_FIELDS = (b"id", b"kind", b"payload", b"traceparent")
 _SECONDS = 10
@@ -20,7 +19,7 @@ _FIXED = {"protocol": 2, "decode_responses": False, "encoding": "utf-8", "retry"
 _DROPPED = ("retry_on_timeout", "retry_on_error", "timeout")
 
 
-class RedisStream(Transport):
+class RedisStream(Broker):
     """A transport to a Redis stream, which `Worker.consume` reads.
 
     With a `key`, entries are signed and checked.
@@ -64,6 +63,10 @@ class RedisStream(Transport):
             await pool.release(connection)
         return Acknowledged(Data.of({"entry": entry_id.decode()}))
 
+    def subscribe(self, group: str, *, concurrency: int, deadline: float) -> Subscription:
+        """Make one consumer of a group. A new group begins at the start of the stream."""
+        return StreamSubscription(self, group, deadline)
+
     async def aclose(self) -> None:
         """Close the connections of this event loop."""
         if client := self._clients.pop(asyncio.get_running_loop(), None):
@@ -94,7 +97,19 @@ class RedisStream(Transport):
             entry[b"signature"] = self._signature(self._key, entry)
         return entry
 
-    def _message(self, entry: Mapping[bytes, bytes], attempt: int) -> Message | Refused:
+    def _received(
+        self, entry: Entry, attempt: int = 1, failures: int = 0, interrupted: bool = False
+    ) -> Received:
+        name, kind, traceparent = (
+            entry.fields.get(field, b"").decode(errors="replace")
+            for field in (b"id", b"kind", b"traceparent")
+        )
+        body, verdict = entry.fields.get(b"payload", b""), self._refusal(entry.fields)
+        return Received(
+            name, kind, body, traceparent, attempt, failures, interrupted, verdict, entry
+        )
+
+    def _refusal(self, entry: Mapping[bytes, bytes]) -> Refused | None:
         if b"payload" not in entry or not entry.get(b"id"):
             return Refused("saga_stream_payload_missing")
         if self._key and b"signature" not in entry:
@@ -103,21 +118,9 @@ class RedisStream(Transport):
             entry[b"signature"], self._signature(self._key, entry)
         ):
             return Refused("saga_stream_signature_invalid")
-        if (data := data_in(entry[b"payload"])) is None:
-            return Refused("saga_stream_payload_undecodable")
-        name, kind, traceparent = (
-            entry.get(field, b"").decode(errors="replace")
-            for field in (b"id", b"kind", b"traceparent")
-        )
-        trace = sound_traceparent(traceparent)
-        return Message(name, self.name, kind, data, attempt, traceparent=trace)
+        return None
 
     def _signature(self, key: bytes, entry: Mapping[bytes, bytes]) -> bytes:
         parts = (self.name.encode(), *(entry.get(field, b"") for field in _SIGNED_FIELDS))
         framed = b"".join(len(part).to_bytes(8, "big") + part for part in parts)
         return hmac.digest(key, framed, "sha256").hex().encode()
-
-
-def cause(error: Exception) -> str:
-    """What went wrong, without the arguments of the command, which Redis may quote."""
-    return f"{type(error).__name__} ({summary(error).partition(', with args')[0]:.200})"
