@@ -1,11 +1,12 @@
 """The independent pieces of a run. Each says what it learned of some properties."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from duraspec.core import Accepted, Edge, Json, Rejected
+from duraspec.verify._expansion import STEP_IS_TOTAL, AnyWorld
 from duraspec.verify._graph import Progress
 from duraspec.verify._reduction import REDUCTION_IS_SOUND, compare_with_unreduced, reductions_of
 from duraspec.verify._results import (
@@ -19,15 +20,7 @@ from duraspec.verify._results import (
     Result,
     ShownStep,
 )
-from duraspec.verify._search import (
-    EDGES_AS_DECLARED,
-    NO_DEAD_ENDS,
-    STEP_IS_TOTAL,
-    AnyWorld,
-    Exploration,
-    Path,
-    explore,
-)
+from duraspec.verify._search import EDGES_AS_DECLARED, NO_DEAD_ENDS, Exploration, Path, explore
 from duraspec.verify._subject import Subject
 from duraspec.wire import Trace, TraceStep, Violation, case_line, expectation, machine_codec
 from duraspec.worlds import Law, Liveness, Pick
@@ -66,9 +59,11 @@ def finding(
     return PropertyReport(name, statement, kind, result, (evidence,), (*fairness,), (*examples,))
 
 
-def search(subject: Subject, index: int, most_states: int) -> Findings:
+def search(
+    subject: Subject, index: int, most_states: int, processes: Callable[[], int]
+) -> Findings:
     world = subject.explorations[index]
-    found = explore(world, most_states=most_states)
+    found = explore(world, most_states=most_states, processes=processes)
     reporter = _SearchReporter(subject, index, found)
     reductions = reductions_of(world)
     # A step that raises is reported already, and would end the comparison.

@@ -26,6 +26,9 @@ class Numbering:
         self._parts: defaultdict[Hashable, int] = defaultdict(count().__next__)
         self._keys: defaultdict[Hashable, int] = defaultdict(count().__next__)
 
+    def __len__(self) -> int:
+        return len(self._keys)
+
     def of(self, key: Hashable) -> int:
         if type(key) is not tuple:
             return self._keys[key,]
@@ -84,26 +87,32 @@ class Graph:
         self._sources, self._targets = array("I"), array("I")
         self._labels: list[int] = []
 
-    def add_state(self, state: Any, ghost: Any) -> None:
-        number = node = len(self._node_of)
-        if self._classes:
-            node = self._classes.of(self._world.reduce_for_liveness(state, ghost))
+    def describe(self, state: Any, ghost: Any) -> tuple[Hashable, int]:
+        """What `add_state` needs: the key of the state's class, and the claims that are pending."""
+        key = None if self._classes is None else self._world.reduce_for_liveness(state, ghost)
+        return key, sum([each.bit for each in self.claims if each.liveness.pending(state, ghost)])
+
+    def add_state(self, key: Hashable, pending: int) -> None:
+        number = len(self._node_of)
+        node = number if self._classes is None else self._classes.of(key)
         self._node_of.append(node)
         if node == len(self.pending):
             self.first_state.append(number)
             self.pending.append(0)
             self.offered.append(None)
-        for claim in self.claims:
-            if claim.liveness.pending(state, ghost):
-                self.pending[node] |= claim.bit
+        self.pending[node] |= pending
 
     def add_moves(
-        self, number: int, moves: Sequence[tuple[Step[Any, Any, Any], int]], is_reported: bool
+        self, number: int, moves: Sequence[tuple[int, int]] | None, is_reported: bool
     ) -> None:
-        """`is_reported`: the state is shown as a dead end, and need not be shown as a trap too."""
+        """Each move has a state and facts. There are none to tell if nothing is pending.
+
+        `is_reported`: the state is shown as a dead end, and need not be shown as a trap too.
+        """
         node, offered = self._node_of[number], 0
-        if pending := self.pending[node]:
-            arcs = dict.fromkeys((self._node_of[to], self.facts(step)) for step, to in moves)
+        if moves is not None:
+            pending = self.pending[node]
+            arcs = dict.fromkeys([(self._node_of[to], facts) for to, facts in moves])
             for target, facts in arcs:
                 self._sources.append(node)
                 self._targets.append(target)
@@ -146,7 +155,7 @@ class Graph:
     ) -> list[Any]:
         """Real commands that follow these arcs from a state of the first one's source."""
         world, commands = self._world, []
-        classes = self._classes or numbering
+        classes = numbering if self._classes is None else self._classes
         for _, target, facts in arcs:
             here = world.reduce(state, ghost)
             for command in world.commands(state, ghost, Pick()):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Any
 
-from duraspec.verify._search import PLAIN, AnyStep, AnyWorld, Path
+from duraspec.verify._expansion import PLAIN, AnyStep, AnyWorld
+from duraspec.verify._search import Path
 from duraspec.worlds import World
 
 REDUCTION_IS_SOUND = "reduction_is_sound"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from duraspec.core import Machine, Rejected
-from duraspec.verify._search import AnyWorld
+from duraspec.verify._expansion import AnyWorld
 from duraspec.worlds import Pick, load_world
 
 _FLAVOURS = 4

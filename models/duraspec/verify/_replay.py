@@ -6,15 +6,8 @@ from typing import Any
 
 from duraspec.core import Accepted, DuraspecError, Rejected
 from duraspec.verify._checks import STRUCTURE
-from duraspec.verify._search import (
-    EDGES_AS_DECLARED,
-    MOST_STATES,
-    PLAIN,
-    STEP_IS_TOTAL,
-    AnyStep,
-    AnyWorld,
-    follow,
-)
+from duraspec.verify._expansion import PLAIN, STEP_IS_TOTAL, AnyStep, AnyWorld
+from duraspec.verify._search import EDGES_AS_DECLARED, MOST_STATES, follow
 from duraspec.verify._subject import subject_of, subject_of_definition
 from duraspec.wire import Trace, Violation, machine_codec
 from duraspec.worlds import EVERY_STEP, Liveness

@@ -1,21 +1,20 @@
 """A whole run: cut into independent jobs, which share the processor's cores."""
 
-import multiprocessing
-import os
+import mmap
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from duraspec._internal.catalog import OUR_NAMES
+from duraspec._internal.processes import side_by_side, usable_cores
 from duraspec.core import DuraspecError, Machine, Verdict, frozen
 from duraspec.verify._checks import Findings, sample, search
+from duraspec.verify._expansion import AnyWorld
 from duraspec.verify._proofs import proof_jobs
 from duraspec.verify._results import Report
-from duraspec.verify._search import MOST_STATES, AnyWorld
+from duraspec.verify._search import MOST_STATES
 from duraspec.verify._subject import Subject, subject_of, subject_of_definition
 from duraspec.verify._verdicts import machine_report, summary
 
@@ -29,6 +28,18 @@ class _Job:
     subject: int
     source: str
     run: Callable[[], Findings]
+
+
+class _Cores:
+    """Jobs share the cores best side by side. A search is divided only once a core has no job."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.jobs_left = memoryview(mmap.mmap(-1, 4)).cast("i")
+        """One number, in memory that the forks share."""
+
+    def for_one_search(self) -> int:
+        return self.count if self.jobs_left[0] < self.count else 1
 
 
 def verify(
@@ -52,62 +63,43 @@ def verify(
     else:
         raise DuraspecError("a definition belongs to one machine: verify saga --definition FILE")
     limit = most_states or (MOST_STATES_DEEP if deep else MOST_STATES)
+    cores = _Cores(processes or min(usable_cores(), _MOST_PROCESSES))
     jobs = [
         _Job(index, subject.source, run)
         for index, subject in enumerate(subjects)
-        for run in _pieces(subject, limit, prove)
+        for run in _pieces(subject, limit, prove, cores)
     ]
-    done: dict[int, Findings] = {}
-    for index, findings in _run_all(jobs, processes or min(_cores(), _MOST_PROCESSES)):
-        done[index] = findings
-        if on_progress:
-            on_progress(len(done), len(jobs))
+    done = _run_all(jobs, cores, on_progress)
     reports = [
         machine_report(subject, [done[at] for at, job in enumerate(jobs) if job.subject == index])
         for index, subject in enumerate(subjects)
     ]
-    not_run = [note for index in sorted(done) for note in done[index].not_run]
+    not_run = [note for findings in done for note in findings.not_run]
     if not deep and any(subject.source in OUR_NAMES for subject in subjects):
         not_run.append("the larger bounds and wider proofs of --deep")
     verdict = max((report.verdict for report in reports), key=list(Verdict).index)
     return Report(deep, (*reports,), (*dict.fromkeys(not_run),), verdict, summary(reports, verdict))
 
 
-def _cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    return len(usable(0)) if usable else os.cpu_count() or 1
-
-
 def _pieces(
-    subject: Subject, most_states: int, prove: bool | None
+    subject: Subject, most_states: int, prove: bool | None, cores: _Cores
 ) -> Iterator[Callable[[], Findings]]:
     for index in range(len(subject.explorations)):
-        yield partial(search, subject, index, most_states)
+        yield partial(search, subject, index, most_states, cores.for_one_search)
     yield partial(sample, subject)
     yield from proof_jobs(subject, wanted=prove)
 
 
-def _run_all(jobs: Sequence[_Job], processes: int) -> Iterator[tuple[int, Findings]]:
-    """Worlds hold functions that cannot be pickled, so only a forked process can be given one."""
-    if processes < 2 or len(jobs) < 3 or "fork" not in multiprocessing.get_all_start_methods():
-        yield from enumerate(map(_run, jobs))
-        return
-    context = multiprocessing.get_context("fork")
-    pool = ProcessPoolExecutor(min(processes, len(jobs)), context, _inherited.extend, (jobs,))
-    try:
-        futures = {pool.submit(_run_inherited, index): index for index in range(len(jobs))}
-        yield from ((futures[future], future.result()) for future in as_completed(futures))
-    except BrokenProcessPool:
-        raise DuraspecError("a search was killed, perhaps for memory; try --processes 1") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _run_all(jobs: Sequence[_Job], cores: _Cores, on_progress: Watcher | None) -> list[Findings]:
+    cores.jobs_left[0] = len(jobs)
 
+    def count_one() -> None:
+        cores.jobs_left[0] -= 1
+        if on_progress:
+            on_progress(len(jobs) - cores.jobs_left[0], len(jobs))
 
-_inherited: list[_Job] = []
-
-
-def _run_inherited(index: int) -> Findings:
-    return _run(_inherited[index])
+    processes = min(cores.count, len(jobs))
+    return list(side_by_side(lambda at: _run(jobs[at]), range(len(jobs)), processes, count_one))
 
 
 def _run(job: _Job) -> Findings:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from duraspec._internal.catalog import SYSTEMS
 from duraspec.core import DuraspecError, Machine
-from duraspec.verify._search import AnyWorld
+from duraspec.verify._expansion import AnyWorld
 from duraspec.wire import MACHINE_NAMES
 from duraspec.worlds import (
     DerivedWorld,

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from duraspec.core import Accepted, DuraspecError, Edge, Malformed
 from duraspec.verify._checks import Findings, finding
+from duraspec.verify._expansion import PLAIN, AnyWorld
 from duraspec.verify._proofs._proof import (
     Claim,
     Proof,
@@ -25,7 +26,6 @@ from duraspec.verify._proofs._proof import (
     transition,
 )
 from duraspec.verify._results import Evidence, Kind, Result
-from duraspec.verify._search import PLAIN, AnyWorld
 from duraspec.worlds import World
 
 _SAMPLED_STATES = 2_000
