@@ -1,7 +1,6 @@
 """A saga as a row, and back.
 
-Written out, because it runs for every transition: the definition stays in the catalog, and a log
-that did not change is not spelled again.
+Written out, because it runs for every transition, and the definition stays in the catalog.
 """
 
 import json
@@ -26,21 +25,21 @@ from duraspec.saga import (
     Transition,
 )
 from duraspec.saga.store import Record, Summary
+from duraspec.sql._saga._logs import LogColumn
 from duraspec.sql._statements import Row
-from duraspec.wire import codec
 
 _LOGS = {
-    "steps": tuple[JournalRow, ...],
-    "attempts": tuple[Attempt, ...],
-    "timers": tuple[Timer, ...],
-    "transitions": tuple[Transition, ...],
-    "inbox": tuple[str, ...],
-    "conflicts": tuple[Conflict, ...],
-    "controls": tuple[Operation, ...],
-    "operations": tuple[Operation, ...],
+    "steps": LogColumn(JournalRow),
+    "attempts": LogColumn(Attempt),
+    "timers": LogColumn(Timer),
+    "transitions": LogColumn(Transition),
+    "inbox": LogColumn(str),
+    "conflicts": LogColumn(Conflict),
+    "controls": LogColumn(Operation),
+    "operations": LogColumn(Operation),
 }
-_DEFERRED = tuple[Result, ...]
-_SIGNALS = tuple[ReceivedSignal, ...]
+_DEFERRED = LogColumn(Result)
+_SIGNALS = LogColumn(ReceivedSignal)
 
 SUMMARY_COLUMNS = (
     *("saga_id", "business_key", "workflow", "definition_version", "status"),
@@ -91,15 +90,15 @@ def changed_row(record: Record, before: Saga | None, read: Row, now: int) -> dic
         "failure_code": saga.failure_code,
         "plan_version": saga.plan_version,
         "ended_at": record.ended_at,
-        "deferred": _spelled(_DEFERRED, record.deferred),
-        "signals": _spelled(_SIGNALS, saga.signals) if saga.signals else None,
+        "deferred": _DEFERRED.write(record.deferred),
+        "signals": _SIGNALS.write(saga.signals) if saga.signals else None,
         "waiting_until": _waiting_until(saga),
     }
     times = _transition_times(read) if before else []
     row["transition_times"] = canonical_json(times + [now] * (saga.version - len(times)))
-    for name, shape in _LOGS.items():
+    for name, column in _LOGS.items():
         log = getattr(saga, name)
-        row[name] = read[name] if log is getattr(before, name, None) else _spelled(shape, log)
+        row[name] = read[name] if log is getattr(before, name, None) else column.write(log)
     return row
 
 
@@ -122,10 +121,10 @@ def record_in(row: Row, definition: Definition) -> Record:
         failure_code=row["failure_code"],
         plan_version=row["plan_version"],
         input=None if row["input"] is None else Data.of(json.loads(row["input"])),
-        signals=_read(_SIGNALS, row["signals"] or "[]") or None,
-        **{name: _read(shape, row[name]) for name, shape in _LOGS.items()},
+        signals=_SIGNALS.read(row["signals"] or "[]") or None,
+        **{name: column.read(row[name]) for name, column in _LOGS.items()},
     )
-    record = Record(saga, row["ended_at"], _read(_DEFERRED, row["deferred"]) or None)
+    record = Record(saga, row["ended_at"], _DEFERRED.read(row["deferred"]) or None)
     _check(record)
     return record
 
@@ -167,14 +166,6 @@ def _waiting_until(saga: Saga) -> int | None:
 
 def _control_state(row: Row) -> ControlState:
     return ControlState.PAUSED if row["paused"] else ControlState.ACTIVE
-
-
-def _spelled(shape: Any, log: tuple[object, ...] | None) -> str:
-    return canonical_json(codec(shape).encode(log)) if log else "[]"
-
-
-def _read(shape: Any, text: str) -> Any:
-    return () if text == "[]" else codec(shape).decode(json.loads(text))
 
 
 def _check(record: Record) -> None:

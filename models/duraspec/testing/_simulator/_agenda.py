@@ -7,6 +7,8 @@ from duraspec.testing._simulator._database import ScratchFile
 
 _READS = {"send": "outbox", "completion": "completion", "timer": "saga", "sweep": "outbox"}
 """The kind of store that each kind of step reads, in the order of their turns."""
+_NEEDS = {"send": "waiting", "sweep": "leased"}
+"""Without a delivery in this phase, such a step has nothing to do."""
 
 
 class Agenda:
@@ -23,8 +25,13 @@ class Agenda:
         writes = self._scratch.count_writes()
         for step, (seen, due) in self._known.items():
             if (count := writes.get((_READS[step.kind], step.store.name), 0)) != seen:
-                self._known[step] = count, (due := step.next_due())
+                self._known[step] = count, (due := self._ask(step))
             yield due, step
 
     def forget(self, step: Step) -> None:
         self._known[step] = -1, None
+
+    def _ask(self, step: Step) -> int | None:
+        if step.kind in _NEEDS and not self._scratch.has_delivery(step.store, _NEEDS[step.kind]):
+            return None
+        return step.next_due()

@@ -3,6 +3,7 @@
 The hooks are in the driver's own classes, so that they see every commit, the user's included.
 """
 
+import os
 import re
 import shutil
 import sqlite3
@@ -11,15 +12,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakSet
 
-from sqlalchemy import URL, create_engine, event
+from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 
-from duraspec.sql import Database
+from duraspec.sql import Database, Outbox
 from duraspec.testing._simulator._injector import Crash, Injector
 from duraspec.testing._simulator._plans import SimulationError
+from duraspec.workers import Message
 
 _WRITE = re.compile(
     r"""\s*(?:(?:INSERT|REPLACE)(?:\s+OR\s+\w+)?\s+INTO|UPDATE|DELETE\s+FROM)\s+["`]?(\w+)""", re.I
@@ -29,6 +31,7 @@ _TABLES_WITH_WORK = """
     WHERE tables.type = 'table' AND tables.name GLOB ? AND columns.name = 'store'
 """
 _COUNTS = "duraspec_simulated_writes"
+_IN_A_PHASE = "FROM duraspec_outbox_deliveries WHERE store = ? AND phase = ?"
 _ONE_WRITER = (
     "SQLite has one writer, and a second connection wrote while a transaction was "
     "open. In a saga's handler, write through call.connection, and give an outside system "
@@ -39,20 +42,24 @@ _ONE_WRITER = (
 class ScratchFile:
     """One `Database` for many runs, because a new one would compile every statement again."""
 
-    def __init__(self, parent: Path | None = None) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="duraspec-simulation-", dir=parent))
+    _closed: ClassVar[list["ScratchFile"]] = []
+    """Those that the next search or example test may open again, for the same reason."""
+
+    @classmethod
+    def open(cls, parent: Path | None = None) -> "ScratchFile":
+        try:
+            scratch = cls._closed.pop()
+            scratch.folder.mkdir(mode=0o700)
+        except (IndexError, OSError):
+            scratch = cls(Path(tempfile.mkdtemp(prefix="duraspec-simulation-", dir=parent)))
+        scratch._create_file()
+        return scratch
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.injector: Injector | None = None
-        self._path = self.folder / "simulation.db"
+        self._path = folder / "simulation.db"
         self._connections: WeakSet[_Connection] = WeakSet()
-        self._image = sqlite3.connect(":memory:")
-        self._image.deserialize(_upgraded_image())
-        self._path.write_bytes(_upgraded_image())
-        self._plain = sqlite3.connect(self._path, timeout=0)
-        self._plain.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
-        self._own_schema_version = self._schema_version()
-        names = self._image.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-        self._tables = [name for (name,) in names.fetchall() if self._starts_empty(name)]
-        self._tables.sort(key=lambda name: name == _COUNTS)  # Deleting from the others counts.
         url = URL.create("sqlite+pysqlite", database=str(self._path))
         # A crash may strand a connection, and a run must never wait for one.
         engine = create_engine(
@@ -60,6 +67,7 @@ class ScratchFile:
         )
         event.listen(engine, "handle_error", _keep_the_connection)
         self.database = Database(engine)
+        self._own_listeners = _listeners(engine)
 
     @contextmanager
     def used_by(self, injector: Injector) -> Iterator[None]:
@@ -77,6 +85,19 @@ class ScratchFile:
         rows = self._plain.execute(f"SELECT kind, store, writes FROM {_COUNTS}")
         return {(kind, store): writes for kind, store, writes in rows}
 
+    def has_delivery(self, outbox: Outbox, *phases: str) -> bool:
+        """A glance, which mostly saves asking the outbox in a transaction."""
+        query = f"SELECT 1 {_IN_A_PHASE} LIMIT 1"
+        return any(self._plain.execute(query, (outbox.name, each)).fetchall() for each in phases)
+
+    def would_repeat(self, outbox: Outbox, message: Message) -> bool:
+        """Whether this message, which is being sent, is sent again if its outcome is unknown."""
+        query = (
+            f"SELECT 1 {_IN_A_PHASE} AND coalesce(external_idempotency_key, delivery_id) = ? "
+            "AND unknown_outcome_policy = 'retry_with_idempotency'"
+        )
+        return bool(self._plain.execute(query, (outbox.name, "leased", message.id)).fetchall())
+
     def roll_back(self) -> None:
         """End every open transaction, as the death of a process does."""
         for connection in self._connections:
@@ -86,7 +107,21 @@ class ScratchFile:
         self.database.engine.dispose()
         for connection in [*self._connections, self._plain, self._image]:
             connection.close()
+        self._connections.clear()
         shutil.rmtree(self.folder, ignore_errors=True)
+        if _listeners(self.database.engine) == self._own_listeners:  # A test's must end with it.
+            self._closed.append(self)
+
+    def _create_file(self) -> None:
+        self._image = sqlite3.connect(":memory:")
+        self._image.deserialize(_upgraded_image())
+        self._path.write_bytes(_upgraded_image())
+        self._plain = sqlite3.connect(self._path, timeout=0)
+        self._plain.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
+        self._own_schema_version = self._schema_version()
+        names = self._image.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        self._tables = [name for (name,) in names.fetchall() if self._starts_empty(name)]
+        self._tables.sort(key=lambda name: name == _COUNTS)  # Deleting from the others counts.
 
     def _empty(self) -> None:
         """Deleting is quicker where it will do, since the connections keep their statements."""
@@ -116,6 +151,15 @@ class ScratchFile:
         connection.scratch = self
         self._connections.add(connection)
         return connection
+
+
+if hasattr(os, "register_at_fork"):  # Or parent and child would take turns with one folder.
+    os.register_at_fork(after_in_child=ScratchFile._closed.clear)
+
+
+def _listeners(engine: Engine) -> int:
+    dispatchers: list[Any] = [engine.dispatch, engine.pool.dispatch, engine.dialect.dispatch]  # type: ignore[attr-defined]
+    return sum(len(getattr(each, name)) for each in dispatchers for name in each._event_names)
 
 
 @cache

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable
 
 from duraspec._internal.clock import Clock
 from duraspec._internal.stepping import DELAYED
-from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown, UnknownOutcomePolicy
+from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown
 from duraspec.participant import Answer
 from duraspec.saga import TimerState
 from duraspec.sql import Outbox, Sagas
+from duraspec.testing._simulator._database import ScratchFile
 from duraspec.testing._simulator._http import Network
 from duraspec.testing._simulator._injector import Crash, Injector, is_a_failed_test
 from duraspec.testing._simulator._plans import Choice
@@ -15,13 +16,14 @@ from duraspec.testing._simulator._story import shown, shown_error, shown_time
 from duraspec.workers import CommandReceiver, Message, ResultReceiver
 
 _DELAY_MS = 60_000
-_SAGA_KINDS = ("saga.command", "saga.result")
 
 
 class Messages:
     """The hook around each send, and the observer of the handler that it reaches."""
 
-    def __init__(self, injector: Injector, clock: Clock, network: Network) -> None:
+    def __init__(
+        self, injector: Injector, clock: Clock, network: Network, scratch: ScratchFile
+    ) -> None:
         self.http_transport = network
         self.sagas: list[Sagas] = []
         self.last_error: BaseException | None = None
@@ -29,7 +31,7 @@ class Messages:
         self.last_sent: str | None = None
         """The message of this step, if a crash after its settlement would be a new run."""
         self._has_answered = False
-        self._injector, self._clock = injector, clock
+        self._injector, self._clock, self._scratch = injector, clock, scratch
 
     async def around(
         self, outbox: Outbox, message: Message, send: Callable[[Message], Awaitable[Outcome]]
@@ -92,12 +94,7 @@ class Messages:
         if self._injector.schedule is None:
             return False
         is_absorbed = self._injector.is_behind_an_inbox
-        repeats = message.kind in _SAGA_KINDS or any(
-            (label.external_idempotency_key or label.delivery_id) == message.id
-            and label.unknown_outcome_policy is UnknownOutcomePolicy.RETRY_WITH_IDEMPOTENCY
-            for label in (each.label for each in outbox.receipts(states=["attempting"]).receipts)
-        )
-        return repeats and bool(
+        return self._scratch.would_repeat(outbox, message) and bool(
             self._injector.choose("message.ack", Choice.DUPLICATED, is_absorbed=is_absorbed)
         )
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from duraspec.outbox import State
 from duraspec.saga import Status
 from duraspec.sql import Completions, Outbox, Sagas
+from duraspec.testing._simulator._database import ScratchFile
+
+_STOPPED = (State.UNKNOWN_OUTCOME, State.DEAD_LETTERED)
 
 
 class Leftover(NamedTuple):
@@ -15,11 +18,11 @@ class Leftover(NamedTuple):
     key: str = ""
 
 
-def leftovers(stores: Iterable[object]) -> Iterator[Leftover]:
+def leftovers(stores: Iterable[object], scratch: ScratchFile) -> Iterator[Leftover]:
     for store in stores:
         if isinstance(store, Sagas):
             yield from _held_sagas(store)
-        elif isinstance(store, Outbox):
+        elif isinstance(store, Outbox) and scratch.has_delivery(store, *_STOPPED):
             yield from _stopped_messages(store)
         elif isinstance(store, Completions):
             yield from _exhausted_completions(store)
@@ -33,8 +36,7 @@ def _held_sagas(sagas: Sagas) -> Iterator[Leftover]:
 def _stopped_messages(outbox: Outbox) -> Iterator[Leftover]:
     after: int | None = 0
     while after is not None:
-        states = (State.UNKNOWN_OUTCOME, State.DEAD_LETTERED)
-        page = outbox.receipts(states=states, after=after or None)
+        page = outbox.receipts(states=_STOPPED, after=after or None)
         for each in page.receipts:
             subject = f"{each.label.kind} to {each.label.destination_ref}"
             if each.skipped_at is not None:

@@ -75,7 +75,7 @@ class Run:
         self.is_handed_over = False
         self._scratch = scratch
         self._max_steps = max_steps
-        self._messages = Messages(self.injector, self.clock, self.network)
+        self._messages = Messages(self.injector, self.clock, self.network, scratch)
         self._tasks = Tasks(self.clock, self._messages.raised)
         self._jobs: list[_Job] = []
         self._application: Application = None
@@ -121,7 +121,7 @@ class Run:
         self._run_until(end)
         if not self.injector.failure:
             self.clock.advance_to(end)
-        self._seen_dead |= {each.key for each in leftovers(self._used.values())}
+        self._seen_dead |= {each.key for each in leftovers(self._used.values(), self._scratch)}
 
     def run_to_rest(self) -> None:
         self._run_until(None)
@@ -129,7 +129,7 @@ class Run:
         if injector.failure:
             return
         faults = fault_count(tuple(injector.schedule.made)) if injector.schedule else 0
-        left = list(leftovers(self._used.values()))
+        left = list(leftovers(self._used.values(), self._scratch))
         for text in dict.fromkeys(each.text for each in left):
             injector.tell(text, actor="operator")
         self.is_handed_over = bool(left)

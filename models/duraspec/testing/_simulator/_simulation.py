@@ -35,7 +35,7 @@ class Simulation:
         if self._current:
             raise SimulationError("this simulation has begun already")
         with ExitStack() as stack:
-            run = Run(stack.enter_context(closing(ScratchFile())), self._max_steps)
+            run = Run(stack.enter_context(closing(ScratchFile.open())), self._max_steps)
             stack.enter_context(run.open())
             self._current, self._stack = run, stack.pop_all()
         return self

@@ -84,7 +84,7 @@ class Runner:
 
     def __init__(self, scenario: Scenario, max_steps: int, parent: Path | None = None) -> None:
         self.scenario, self.max_steps = scenario, max_steps
-        self.scratch = ScratchFile(parent)
+        self.scratch = ScratchFile.open(parent)
         self.shares_a_fake = False
         """Two runs in a row had the very same fake, so one may have spoiled the next."""
         self._fakes: list[object] = []
