@@ -2,6 +2,7 @@
 
 from duraspec._internal.keys import Keys
 from duraspec.workers._breaker import Breaker
+from duraspec.workers._broker import Broker, Received, Subscription
 from duraspec.workers._http._signed import HttpReceiver, SignedHttp
 from duraspec.workers._http._webhook import Endpoint, Webhook, Webhooks
 from duraspec.workers._http._webhook_receiver import WebhookReceiver
@@ -15,6 +16,7 @@ from duraspec.workers._worker import Worker
 
 __all__ = [
     "Breaker",
+    "Broker",
     "CommandReceiver",
     "Endpoint",
     "HttpReceiver",
@@ -22,9 +24,11 @@ __all__ = [
     "Keys",
     "Message",
     "Metrics",
+    "Received",
     "RedisStream",
     "ResultReceiver",
     "SignedHttp",
+    "Subscription",
     "Transport",
     "Webhook",
     "WebhookReceiver",

@@ -1,7 +1,7 @@
 """A worker's part in sagas: commands at a participant, and results at the orchestrator.
 
 The receivers are transports. Route an outbox to one, and its messages never leave the process; or
-put one behind an `HttpReceiver` or a Redis stream.
+put one behind an `HttpReceiver` or a broker.
 """
 
 import asyncio
@@ -28,6 +28,7 @@ from duraspec.sql import (
     RejectedError,
     RetryableError,
     Sagas,
+    SchemaError,
     StoreError,
     UnavailableError,
 )
@@ -104,15 +105,8 @@ class Receiver(Transport):
         """In one transaction."""
 
     @abstractmethod
-    def _disposition(self, error: str, attempt: int = 1) -> Disposition:
-        """Where the sender's outbox counts the attempts, every failure here is the first."""
-
-    def _within_budget(self, outcome: Outcome, attempt: int) -> Outcome:
-        """For a broker, which would bring a failing message for ever: refuse it in the end."""
-        if not isinstance(outcome, Retryable) or is_deferral(outcome) or self.is_outage(outcome):
-            return outcome
-        verdict = self._disposition(outcome.message or "", attempt)
-        return Refused(verdict.reason) if verdict.disposition is Action.DEAD_LETTER else outcome
+    def _disposition(self, error: str) -> Disposition:
+        """The sender's outbox or a broker's consumer counts the attempts, so each is a first."""
 
     def _may_share(self, message: Message) -> bool:
         """Whether the message may go in a batch."""
@@ -129,7 +123,7 @@ class Receiver(Transport):
         except (Exception, SystemExit) as error:
             if len(messages) > 1:  # One may have spoiled the transaction, so each is judged alone.
                 return [_APART] * len(messages)
-            if isinstance(error, UnavailableError | RetryableError):
+            if isinstance(error, UnavailableError | RetryableError | SchemaError):
                 log.warning("handling %r failed: %s", messages[0].id, error)
                 return [_UNAVAILABLE]
             return [self._failed(messages[0], error)]
@@ -267,8 +261,8 @@ class CommandReceiver(Receiver):
             for message, each in zip(messages, handled, strict=True)
         ]
 
-    def _disposition(self, error: str, attempt: int = 1) -> Disposition:
-        return protocol.command_disposition(error, attempt)
+    def _disposition(self, error: str) -> Disposition:
+        return protocol.command_disposition(error, 1)
 
 
 class ResultReceiver(Receiver):
@@ -317,8 +311,8 @@ class ResultReceiver(Receiver):
             return put_off(message, _AUTHORITY_LOST)
         return self._refusal(answer.reason or "")
 
-    def _disposition(self, error: str, attempt: int = 1) -> Disposition:
-        return protocol.result_disposition(error, attempt)
+    def _disposition(self, error: str) -> Disposition:
+        return protocol.result_disposition(error, 1)
 
 
 async def _stuck_in(watch: BatchWatch, work: asyncio.Task[Any]) -> CommandEnvelope | None:

@@ -48,6 +48,8 @@ class Message:
     """Becomes true when the send should stop. A coroutine is cancelled as well."""
     authority: Callable[[], Authority] | None = field(default=None, repr=False, compare=False)
     """The grant that was frozen when the sender's key was checked, as it stands at each call."""
+    ordering_key: str | None = None
+    """The key that it was enqueued with. A consumer's handler does not get it."""
 
     @property
     def payload(self) -> Json:
@@ -70,6 +72,7 @@ class Message:
             label.enqueued_at,
             label.causation.traceparent if label.causation else None,
             terms.credential_ref,
+            ordering_key=label.ordering_key,
         )
 
 

@@ -142,7 +142,7 @@ class StreamSubscription(Subscription):
     async def _read(self, limit: int) -> list[Received]:
         stream, group = self._where
         found = await self._client.xreadgroup(group, self._name, {stream: ">"}, limit, _BLOCK_MS)
-        entries = (Entry(*each, self._name) for _, entries in found or () for each in entries)
+        entries = (Entry(it, fields, self._name) for _, page in found or () for it, fields in page)
         return [self._stream._received(entry) for entry in entries]
 
     async def _reclaim(self, limit: int) -> list[Received]:
