@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: run test slow lint generated deep mysql crash bench mutants pairs clean
+.PHONY: run test slow lint docs generated deep mysql crash bench mutants pairs clean
 
 run: $(VENV)/.run ## Check the SQL reference against the specification, and leave a report
 	@mkdir -p build
@@ -29,6 +29,10 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.test ## The manual as a site, with its links checked
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build
+	@echo "Site: $(abspath build/site/index.html)"
 
 generated: $(VENV)/.test ## Write again what is committed but derived from the machines
 	$(BIN)/duraspec fixtures --out fixtures
