@@ -72,6 +72,10 @@ class Target(ABC):
         return self.connect()
 
 
+class ForkSafe:
+    """Marks a target in this process whose adapter, once closed, leaves no thread or connection."""
+
+
 def is_answer(reply: Json) -> bool:
     return reply.get("unsupported") is not True and reply.get("error") is None
 
@@ -80,7 +84,7 @@ class Session:
     def __init__(self, target: Target, *, independent: bool | None = None) -> None:
         """An `independent` adapter runs apart from this process.
 
-        By default that is one which declares that it may be killed or raced.
+        By default that is one which declares that it may be killed or raced, but see `prepare`.
         """
         self.target = target
         self._independent = bool(independent)
@@ -89,9 +93,9 @@ class Session:
         self._peers: list[Session] = []
         self.hello = self._open()
         declared = {name for each in self.hello.machines.values() for name in each.features}
+        self._forks_late = independent is None and isinstance(target, ForkSafe)
         if target.runs_in_process and independent is None and declared & {RESTART, CONCURRENT}:
-            self.close()
-            self._independent = True
+            self._move(independent=not self._forks_late)
 
     def __enter__(self) -> Self:
         return self
@@ -106,6 +110,14 @@ class Session:
                 closing.callback(self._peers.pop().close)
             if connection is not None:
                 connection.close()
+
+    def prepare(self, *, for_kills_or_races: bool) -> None:
+        """Before a case. An adapter that is safe to fork runs here, unless the case needs a fork.
+
+        That spares the pipes, and each fork inherits what the adapter has compiled until then.
+        """
+        if self._forks_late:
+            self._move(independent=for_kills_or_races)
 
     def features(self, machine: str) -> frozenset[str]:
         declared = self.target.implied_features.union(self.hello.machines[machine].features)
@@ -139,6 +151,11 @@ class Session:
             _check(connection, request["op"], reply)
         self._open()
         return reply
+
+    def _move(self, *, independent: bool) -> None:
+        if independent != self._independent:
+            self.close()
+            self._independent = independent
 
     def _connected(self) -> Connection:
         if self._connection is None:

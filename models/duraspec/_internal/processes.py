@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import signal
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -132,7 +132,7 @@ def side_by_side(
     requests: Iterable[Request],
     processes: int,
     on_reply: Callable[[], object] = lambda: None,
-) -> Iterator[Reply]:
+) -> Generator[Reply, None, None]:
     """As `map`: the same replies in the same order, up to the first exception in that order.
 
     `on_reply` is called as each arrives, in whatever order. Close the iterator to stop early.

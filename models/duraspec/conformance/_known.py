@@ -23,7 +23,8 @@ class KnownFailures:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = dict.fromkeys(patterns)
         self._wild = {each: _compiled(each) for each in self._patterns if "*" in each}
-        self._used: set[str] = set()
+        self.used: set[str] = set()
+        """The patterns that have matched a failure."""
 
     @classmethod
     def read(cls, path: Path | str | None) -> Self:
@@ -42,12 +43,12 @@ class KnownFailures:
     def covers(self, name: str) -> bool:
         matching = {pattern for pattern, wild in self._wild.items() if wild.match(name)}
         matching |= {name} if name in self._patterns else set()
-        self._used |= matching
+        self.used |= matching
         return bool(matching)
 
     def stale(self, left_out: Iterable[str]) -> list[str]:
         """The patterns that matched nothing, but for those about the checks that were left out."""
-        unused = [each for each in self._patterns if each not in self._used]
+        unused = [each for each in self._patterns if each not in self.used]
         prefixes = list(left_out)
         return [each for each in unused if not any(_may_be_under(each, it) for it in prefixes)]
 

@@ -7,13 +7,14 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, NoReturn
 
 from duraspec._internal.adapter_session import (
     DEFAULT_TIMEOUT_SECONDS,
     AdapterError,
     Connection,
+    ForkSafe,
     Target,
     message_line,
 )
@@ -92,6 +93,13 @@ class PythonTarget(Target):
             os.write(log, traceback.format_exc().encode(errors="replace"))
         finally:
             os._exit(status)  # the parent's exit handlers are not the child's to run
+
+
+class ScratchTarget(PythonTarget, ForkSafe):
+    """A target whose adapter and store we made, so that we can make more."""
+
+    another: Callable[[], AbstractContextManager[Target]] | None = None
+    """One like it, on a store of its own."""
 
 
 class _Fork:

@@ -20,6 +20,17 @@ from duraspec.guarantees import Assessment, Standing
 Progress = Callable[[str], object]
 
 
+@dataclass(frozen=True)
+class Part:
+    """What one check in another process adds to a run."""
+
+    checks: list[Check]
+    not_checked: list[str]
+    left_out: list[str]
+    known_patterns_used: set[str]
+    broken: str | None
+
+
 @dataclass
 class Run:
     """The options of one `conform` or `replay`, and what it has found so far."""
@@ -66,6 +77,18 @@ class Run:
         self._implementation = f"{session.hello.name} {session.hello.version}".strip()
         return session
 
+    def as_part(self) -> Part:
+        return Part(self.checks, self.not_checked, self.left_out, self.known.used, self._broken)
+
+    def add(self, part: Part) -> None:
+        """As if its check had been made here, and now."""
+        self.checks += part.checks
+        self.not_checked += part.not_checked
+        self.left_out = [each for each in self.left_out if each in part.left_out]
+        self.known.used |= part.known_patterns_used
+        if part.broken:
+            raise AdapterError(part.broken)
+
     def replay_command(self, *arguments: str) -> str:
         return shlex.join(["duraspec", "replay", *arguments, *self.target.arguments])
 
@@ -98,20 +121,6 @@ class Run:
             guarantees=tuple(self.guarantees),
         )
         return _summed_up(report, time.monotonic() - self._began, self.is_partial)
-
-
-def merged(reports: Sequence[Report], seconds: float) -> Report:
-    """Runs of one implementation and seed, on different machines, as one."""
-    first = reports[0]
-    everywhere = set(first.stale_patterns).intersection(*(each.stale_patterns for each in reports))
-    report = replace(
-        first,
-        checks=tuple(check for each in reports for check in each.checks),
-        not_checked=tuple(note for each in reports for note in each.not_checked),
-        stale_patterns=tuple(each for each in first.stale_patterns if each in everywhere),
-        broken=next((each.broken for each in reports if each.broken), None),
-    )
-    return _summed_up(report, seconds, is_partial=False)
 
 
 def _summed_up(report: Report, seconds: float, is_partial: bool) -> Report:

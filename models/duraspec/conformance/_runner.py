@@ -151,6 +151,8 @@ class Runner:
         states: dict[str, Json] = dict.fromkeys(step.key for step in trace.steps)
         comparers: dict[str, Comparer] = defaultdict(self.comparer)
         in_turn = [step for step in trace.steps if step.process is None]
+        is_plain = not depends_on_timing(trace) and not any(step.restart for step in trace.steps)
+        self.session.prepare(for_kills_or_races=not is_plain)
         yield from self._reset(list(states), outcome)
         for step, following in zip_longest(in_turn, in_turn[1:]):
             if not outcome.passed:

@@ -1,13 +1,8 @@
 """The suite: every machine that a target declares, at every level."""
 
-import multiprocessing
-import os
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +16,7 @@ from duraspec._internal.levels import (
     SUBJECTS,
 )
 from duraspec._internal.misspelling import INVALID
+from duraspec._internal.processes import side_by_side, usable_cores
 from duraspec._internal.tour import declared_items, tour_of
 from duraspec.conformance._checker import Checker
 from duraspec.conformance._failures import failure_of, outline_of
@@ -29,13 +25,14 @@ from duraspec.conformance._known import KnownFailures
 from duraspec.conformance._phases import (
     run_phases,
 )
+from duraspec.conformance._python_target import ScratchTarget
 from duraspec.conformance._recorder import NamedFinding, Recorder, StoppedEarlyError, length
 from duraspec.conformance._report import MOST_SHRUNK, Coverage, Failure, Reach, Report
-from duraspec.conformance._run import Progress, Run, merged
+from duraspec.conformance._run import Part, Progress, Run
 from duraspec.conformance._runner import Outcome, Runner
 from duraspec.conformance._shrinker import shrink_case
 from duraspec.core import DuraspecError
-from duraspec.wire import MACHINE_NAMES, Trace, case_line, machine_named
+from duraspec.wire import MACHINE_NAMES, Trace, case_line
 from duraspec.worlds import World, load_world
 
 _MOST_PROCESSES = 4
@@ -54,10 +51,13 @@ def conform(
     fail_fast: bool = False,
     save: Path | str | None = None,
     on_progress: Progress | None = None,
+    processes: int | None = 1,
 ) -> Report:
     """Check an implementation: by default every machine that it declares.
 
     `effort` scales the seeded phases. Failures are saved as vectors in `save`.
+    Several `processes` check machines side by side, each with an adapter of its own, and give the
+    same report; `None` goes by the number of cores. An adapter's store is never shared by two.
     """
     _require_among("level", levels, LEVELS)
     _require_among("phase", phases, PHASES)
@@ -73,8 +73,11 @@ def conform(
             run.not_checked += (
                 f"{name}: not one of ours; name its module or file" for name in unknown
             )
+        # A store waits for its disk much of the time, so one more process than cores still helps.
+        processes = processes or min(usable_cores() + 1, _MOST_PROCESSES)
+        parts = _check_side_by_side(run, session, worlds, 1 if fail_fast else processes)
         for world, source in worlds:
-            _check_machine(run, session, world, source)
+            _check_machine(run, session, world, source, parts)
         for name in SUBJECTS:
             if name in (machines or declared):
                 assess(run, session, name)
@@ -86,21 +89,11 @@ def conform_reference(*, timeout: float = DEFAULT_TIMEOUT_SECONDS, **options: An
 
     `options` are those of `conform`.
     """
-    from duraspec.conformance._reference import STORED  # other targets need no SQL
+    from duraspec.conformance._reference import reference_target  # other targets need no SQL
 
-    began = time.monotonic()
-    # A store waits for its disk much of the time, so one more process than cores still helps.
-    processes = min((os.cpu_count() or 1) + 1, _MOST_PROCESSES)
-    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
-        reports = list(pool.map(partial(_conform_store, timeout, options), STORED))
-    return merged(reports, time.monotonic() - began)
-
-
-def _conform_store(timeout: float, options: dict[str, Any], machine: str) -> Report:
-    from duraspec.conformance._reference import reference_target
-
-    with reference_target(None, [machine_named(machine)], timeout=timeout) as target:
-        return conform(target, machine, **options)
+    options.setdefault("processes", None)
+    with reference_target(timeout=timeout) as target:
+        return conform(target, **options)
 
 
 def _require_among(kind: str, given: Iterable[str], allowed: Sequence[str]) -> None:
@@ -114,7 +107,51 @@ def _with_source(given: str | AnyWorld) -> tuple[AnyWorld, str]:
     return (load_world(given), given) if isinstance(given, str) else (given, given.machine.name)
 
 
-def _check_machine(run: Run, session: Session, world: AnyWorld, source: str) -> None:
+def _check_side_by_side(
+    run: Run, session: Session, worlds: Sequence[tuple[AnyWorld, str]], processes: int
+) -> dict[tuple[AnyWorld, str], Part]:
+    """The checks that cannot disturb each other, by world and level. The rest run in turn, later.
+
+    Pure functions keep no state. A store is emptied before each case, so each check needs its own.
+    """
+    new_store = run.target.another if isinstance(run.target, ScratchTarget) else None
+    checks = [
+        (world, level, source)
+        for world, source in worlds
+        for level in run.levels_of(session, world.machine.name)
+        if level != STORE or new_store
+    ]
+    if min(processes, len(checks)) < 2:
+        return {}
+    checks.sort(key=lambda check: -len(check[0].machine.edges))  # The longest should not be last.
+
+    def check_apart(position: int) -> Part:
+        world, level, source = checks[position]
+        with new_store() if new_store else nullcontext(run.target) as target:
+            own = replace(run, target=target)
+            own.left_out += run.left_out
+            with own.surviving_the_adapter(), own.open() as its_session:
+                _check_level(own, Runner(its_session, world.machine, level), world, source)
+        return own.as_part()
+
+    session.close()  # It starts its adapter again if it is needed.
+    parts = {}
+    found = side_by_side(check_apart, range(len(checks)), min(processes, len(checks)))
+    with closing(found):
+        for (world, level, _), part in zip(checks, found, strict=True):
+            parts[world, level] = part
+            if part.broken:
+                break
+    return parts
+
+
+def _check_machine(
+    run: Run,
+    session: Session,
+    world: AnyWorld,
+    source: str,
+    parts: Mapping[tuple[AnyWorld, str], Part],
+) -> None:
     name = world.machine.name
     if not (levels := run.levels_of(session, name)):
         is_declared = name in session.hello.machines
@@ -124,6 +161,8 @@ def _check_machine(run: Run, session: Session, world: AnyWorld, source: str) -> 
     for level in levels:
         if run.fail_fast and any(check.cases.failed for check in run.checks):
             run.not_checked.append(f"{name} at level {level}: stopped at a failure")
+        elif (world, level) in parts:
+            run.add(parts[world, level])
         else:
             _check_level(run, Runner(session, world.machine, level), world, source)
 

@@ -1,7 +1,7 @@
 """`duraspec conform`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -41,6 +41,14 @@ def conform(
         typer.Option(min=0, max=10_000, metavar="X", help="Scales random histories, kills, races."),
     ] = 1,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at a failure.")] = False,
+    processes: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="Machines checked side by side. Default: 1, but without a target, by the cores.",
+        ),
+    ] = None,
     timeout: options.Timeout = 30,
     known_failures: options.KnownFile = None,
     write_known_failures: options.NewKnownFile = None,
@@ -57,23 +65,24 @@ def conform(
     from duraspec._internal.levels import LEVELS, PHASES, SUBJECTS
     from duraspec.worlds import load_machine
 
-    settings: dict[str, Any] = {
-        "levels": levels or LEVELS,
-        "phases": phases or PHASES,
-        "seed": seed,
-        "effort": effort,
-        "known_failures": known_failures,
-        "fail_fast": fail_fast,
-        "save": save,
-        "on_progress": options.show_progress,
-    }
     choices = db, command, url, factory, system, system_settings
-    if machines or fail_fast or any(each is not None for each in choices):
-        named = [load_machine(each) for each in machines or () if each not in SUBJECTS]
-        for note in (note for machine in named for note in import_notes(machine)):
-            print(printable(f"note: {note}"))
-        with options.chosen_target(*choices, timeout, named) as target:
-            report = conformance.conform(target, *machines or (), **settings)
-    else:
-        report = conformance.conform_reference(timeout=timeout, **settings)
+    # A user's adapter may not run twice at once, and their server may be short of connections.
+    is_ours = all(each is None for each in choices)
+    named = [load_machine(each) for each in machines or () if each not in SUBJECTS]
+    for note in (note for machine in named for note in import_notes(machine)):
+        print(printable(f"note: {note}"))
+    with options.chosen_target(*choices, timeout, named) as target:
+        report = conformance.conform(
+            target,
+            *machines or (),
+            levels=levels or LEVELS,
+            phases=phases or PHASES,
+            seed=seed,
+            effort=effort,
+            known_failures=known_failures,
+            fail_fast=fail_fast,
+            save=save,
+            on_progress=options.show_progress,
+            processes=processes or (None if is_ours else 1),
+        )
     options.hand_over(report, json_file, junit_file, html, write_known_failures)

@@ -11,18 +11,20 @@ import pkgutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any
 
 from duraspec._internal.adapter_session import DEFAULT_TIMEOUT_SECONDS, Target, without_password
+from duraspec._internal.connections import running_loop
 from duraspec._internal.features import EXACT_NUMBERS
 from duraspec._internal.levels import CONCURRENT, RESTART
 from duraspec.conformance._process_target import RUN_VARIABLE
-from duraspec.conformance._python_target import PythonTarget
+from duraspec.conformance._python_target import PythonTarget, ScratchTarget
 from duraspec.conformance._server import Specification, serve
 from duraspec.core import Json, Machine, Rejected, sha256
-from duraspec.sql import ScratchDatabase
+from duraspec.sql import Database, ScratchDatabase
 from duraspec.wire import MACHINE_NAMES, MachineCodec, machine_codec, machine_named
 
 _MODULES = {module.name for module in pkgutil.iter_modules(__path__)}
@@ -43,7 +45,7 @@ class Reference(Specification):
         super().__init__(*(each for each in machines if each.name not in ours))
         self.machines = {name: {**self.machines[name], "note": _NO_STORE} for name in self._given}
         self.version = f"{version('duraspec')} on {database.engine.dialect.name}"
-        self._database = database
+        self._database, self._shared = database, shared
         self._bindings: dict[str, Any] = {}
         features = {EXACT_NUMBERS, *((RESTART, CONCURRENT) if shared else ())}
         for name in ours if machines else STORED:
@@ -66,7 +68,8 @@ class Reference(Specification):
         return _wire(machine).state.encode(state)
 
     def close(self) -> None:
-        self._database.close()
+        if self._shared:  # Only the connections: the next adapter uses the same object and tables.
+            Database.close(self._database)
 
     def _binding(self, machine: str) -> Any:
         if machine not in STORED:
@@ -102,16 +105,16 @@ def reference_target(
     Without a URL they are in a temporary SQLite file. Without `machines` it declares every store.
     """
     with ScratchDatabase(url) as scratch:
-        shared = not _is_in_memory(scratch)
-
-        def adapter() -> Reference:
-            database = ScratchDatabase(scratch.url, join=scratch.prefix) if shared else scratch
-            return Reference(database, machines, shared=shared)
-
-        if shared:
-            scratch.engine.dispose()  # No connection may be carried into a fork.
+        adapter = partial(Reference, scratch, machines, shared=not _is_in_memory(scratch))
         arguments = ("--db", without_password(url or "sqlite:///duraspec-scratch.db"))
-        yield PythonTarget(adapter, timeout=timeout, arguments=arguments)
+        if running_loop():  # The adapter runs a loop of its own, which it can only do in a fork.
+            yield PythonTarget(adapter, timeout=timeout, arguments=arguments)
+            return
+        target = ScratchTarget(adapter, timeout=timeout, arguments=arguments)
+        # Tables in one SQLite file would all wait for its one write lock.
+        if url is None or scratch.engine.dialect.name != "sqlite":
+            target.another = partial(reference_target, url, machines, timeout=timeout)
+        yield target
 
 
 def serve_reference(url: str, machines: Sequence[Machine[Any, Any]] = ()) -> None:
