@@ -40,11 +40,14 @@ plugins:
           paths: [spec, impl, models, reports, cli]
           options:
             docstring_style: null
+            extensions: [docs/_hooks/docstrings.py]
             filters: ["!^_"]
+            group_by_category: false
             inherited_members: true
             members_order: source
             merge_init_into_class: true
             show_if_no_docstring: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true

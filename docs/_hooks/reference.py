@@ -31,9 +31,11 @@ class ModulePage:
         return f"reference/{self.heading.split()[0].lower()}/{self.module}.md"
 
     def markdown(self) -> str:
+        """A search shows the written pages first, and then the everyday names."""
         summary = importlib.import_module(self.module).__doc__ or ""
         entries = [f"::: {self.module}.{name}" for name in sorted(self.names, key=str.lower)]
-        return "\n\n".join([f"# {self.module}", summary, *entries])
+        rank = f"---\nsearch:\n  boost: {0.7 if self.heading.startswith('Everyday') else 0.1}\n---"
+        return "\n\n".join([rank, f"# {self.module}", summary, *entries])
 
 
 def exports() -> dict[str, list[str]]:
