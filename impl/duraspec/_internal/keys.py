@@ -1,7 +1,6 @@
 """The secret keys that sign HTTP requests and the entries of streams."""
 
-from functools import cached_property
-from weakref import WeakKeyDictionary
+from collections.abc import Hashable
 
 from duraspec._internal.rotation import Listed, now
 from duraspec.core import DuraspecError, is_digest
@@ -18,6 +17,8 @@ class Keys(Listed[str]):
     """
 
     _noun = "keys"
+    _readers: dict[Hashable, int] | None = None
+    """For each stream and group, a time before which every entry has been acknowledged."""
 
     @property
     def result_contract(self) -> str:
@@ -44,10 +45,10 @@ class Keys(Listed[str]):
 
     # Streams
 
-    @cached_property
-    def _readers(self) -> WeakKeyDictionary[object, int]:
-        """For each reader of a stream, a time before which it has acknowledged every entry."""
-        return WeakKeyDictionary()
+    def _keep_for_streams(self) -> None:
+        """Forget no key before the consumers have started."""
+        with self._lock:
+            self._readers = self._readers or {}
 
     def _held(self) -> dict[str, str]:
         """By result contract, with the expired keys that a pending entry may need."""
@@ -55,21 +56,22 @@ class Keys(Listed[str]):
             self._refresh()
             return dict(self._values)
 
-    def _keep_for(self, reader: object) -> None:
+    def _keep_for(self, reader: Hashable) -> None:
         """Forget no key until this reader says how far it has come."""
         with self._lock:
-            self._readers.setdefault(reader, 0)
+            self._readers = {reader: 0} | (self._readers or {})
 
-    def _has_read(self, reader: object, up_to: int) -> None:
+    def _has_read(self, reader: Hashable, up_to: int) -> None:
         with self._lock:
-            self._readers[reader] = max(up_to, 0)
+            self._readers = (self._readers or {}) | {reader: up_to}
             self._forget()
 
     def _keeps_expired(self) -> bool:
+        self._refresh()
         return any(each.expires_at <= now() for each in self._ring.earlier)
 
     def _oldest_pending(self) -> int | None:
-        return min(self._readers.values(), default=None)
+        return None if self._readers is None else min(self._readers.values(), default=0)
 
 
 def as_keys(key: str | Keys) -> Keys:

@@ -1,11 +1,12 @@
 """What a broker provides, so that `Worker.consume` can read it. It holds no rule of retrying."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from duraspec.outbox import Refused, Retryable
+from duraspec.saga import Authority
 from duraspec.workers._transport import Transport
 
 
@@ -28,6 +29,8 @@ class Received:
     """Keeps it from the receiver: `Refused` makes it a dead letter, and `Retryable` defers it."""
     handle: Any = field(default=None, repr=False)
     """Whatever the subscription needs to settle it."""
+    authority: Callable[[], Authority] | None = field(default=None, repr=False, kw_only=True)
+    """The grant that was frozen when its key was checked. A result commits only while it holds."""
 
 
 class Subscription(ABC):

@@ -184,7 +184,13 @@ class Consumer(Job):
             return Refused(self._subscription._undecodable or verdict.reason)
         trace = sound_traceparent(received.traceparent)
         return Message(
-            received.id, self._source, received.kind, data, received.attempt, traceparent=trace
+            received.id,
+            self._source,
+            received.kind,
+            data,
+            received.attempt,
+            traceparent=trace,
+            authority=received.authority,
         )
 
     async def _hand_over(self, message: Message) -> Sent:

@@ -14,6 +14,7 @@ from duraspec.workers._broker import Broker
 from duraspec.workers._completions import CompletionDispatcher
 from duraspec.workers._consumer import Consumer, Consumption
 from duraspec.workers._dispatcher import Dispatcher
+from duraspec.workers._grpc._server import GrpcServer, Serving
 from duraspec.workers._http._client import HttpClient
 from duraspec.workers._http._connections import ConnectionOptions
 from duraspec.workers._http._signing import Secrets, signing_keys
@@ -160,6 +161,13 @@ class Registry(ABC):
         terms = Consumption(stream, chosen, group, limit, deadline, trim, most)
         self._other_jobs.append(partial(Consumer, terms))
         self._transports.append(chosen)
+        return self
+
+    def listen(self, server: GrpcServer) -> Self:
+        """Take saga messages through a gRPC server, for as long as this worker runs."""
+        self._require_not_running()
+        _options.require(server, GrpcServer, "server")
+        self._other_jobs.append(lambda runtime, _: Serving(server, runtime))
         return self
 
     def _bind(self, broker: Broker, group: str, producer: str) -> None:

@@ -1,17 +1,18 @@
 """A stream as a transport, and the form of its entries."""
 
 import asyncio
-import hmac
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any
 
-from duraspec.core import Data, DuraspecError, import_extra, is_digest, is_text
+from duraspec._internal.keys import Keys
+from duraspec.core import Data, DuraspecError, import_extra, is_text
 from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown
+from duraspec.saga import Authority
 from duraspec.workers._broker import Broker, Received, Subscription
+from duraspec.workers._redis._signing import SIGNED_FIELDS, Signing
 from duraspec.workers._redis._subscription import Entry, StreamSubscription, cause
 from duraspec.workers._transport import Message
 
-_SIGNED_FIELDS = (b"id", b"kind", b"payload", b"traceparent")
 _SECONDS = 10
 _DEFAULTS = {"socket_connect_timeout": 5, "socket_timeout": _SECONDS, "max_connections": 10_000}
 # An application's URL may set these for its own client. Ours reads bytes, and repeats no command.
@@ -22,20 +23,18 @@ _DROPPED = ("retry_on_timeout", "retry_on_error", "timeout")
 class RedisStream(Broker):
     """A transport to a Redis stream, which `Worker.consume` reads.
 
-    With a `key`, entries are signed and checked.
+    With a `key`, which may be `Keys` that rotate, entries are signed and checked.
     """
 
     concurrency = 20
     _fails_with_codes = True
 
-    def __init__(self, url: str, name: str, *, key: str | None = None) -> None:
+    def __init__(self, url: str, name: str, *, key: str | Keys | None = None) -> None:
         self._redis: Any = import_extra("redis.asyncio", extra="redis")
         if not is_text(name, 256):
             raise DuraspecError(f"a stream's name is text of 1 to 256 bytes, not {name!r:.300}")
-        if key is not None and not is_digest(key):
-            raise DuraspecError("key should be 32 bytes, as 64 lower-case hexadecimal digits")
         self.name = name
-        self._key = None if key is None else bytes.fromhex(key)
+        self._signing = None if key is None else Signing(name, key)
         self._options = self._options_in(url)
         # A connection works only on the event loop that opened it.
         self._clients: dict[asyncio.AbstractEventLoop, Any] = {}
@@ -92,10 +91,8 @@ class RedisStream(Broker):
 
     def _entry(self, message: Message) -> dict[bytes, bytes]:
         values = message.id, message.kind, message.data.text, message.traceparent or ""
-        entry = {name: text.encode() for name, text in zip(_SIGNED_FIELDS, values, strict=True)}
-        if self._key:
-            entry[b"signature"] = self._signature(self._key, entry)
-        return entry
+        entry = {name: text.encode() for name, text in zip(SIGNED_FIELDS, values, strict=True)}
+        return entry | self._signing.fields_for(entry) if self._signing else entry
 
     def _received(
         self, entry: Entry, attempt: int = 1, failures: int = 0, interrupted: bool = False
@@ -104,23 +101,22 @@ class RedisStream(Broker):
             entry.fields.get(field, b"").decode(errors="replace")
             for field in (b"id", b"kind", b"traceparent")
         )
-        body, verdict = entry.fields.get(b"payload", b""), self._refusal(entry.fields)
+        body, judged = entry.fields.get(b"payload", b""), self._judge(entry)
+        verdict, grant = (None, judged) if callable(judged) else (judged, None)
         return Received(
-            name, kind, body, traceparent, attempt, failures, interrupted, verdict, entry
+            name,
+            kind,
+            body,
+            traceparent,
+            attempt,
+            failures,
+            interrupted,
+            verdict,
+            entry,
+            authority=grant,
         )
 
-    def _refusal(self, entry: Mapping[bytes, bytes]) -> Refused | None:
-        if b"payload" not in entry or not entry.get(b"id"):
+    def _judge(self, entry: Entry) -> Callable[[], Authority] | Refused | Retryable | None:
+        if b"payload" not in entry.fields or not entry.fields.get(b"id"):
             return Refused("saga_stream_payload_missing")
-        if self._key and b"signature" not in entry:
-            return Refused("saga_stream_signature_missing")
-        if self._key and not hmac.compare_digest(
-            entry[b"signature"], self._signature(self._key, entry)
-        ):
-            return Refused("saga_stream_signature_invalid")
-        return None
-
-    def _signature(self, key: bytes, entry: Mapping[bytes, bytes]) -> bytes:
-        parts = (self.name.encode(), *(entry.get(field, b"") for field in _SIGNED_FIELDS))
-        framed = b"".join(len(part).to_bytes(8, "big") + part for part in parts)
-        return hmac.digest(key, framed, "sha256").hex().encode()
+        return self._signing.check(entry.id, entry.fields) if self._signing else None

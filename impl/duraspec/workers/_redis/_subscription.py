@@ -13,10 +13,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from duraspec._internal import rotation
 from duraspec._internal.clock import current_clock
 from duraspec._internal.errors import summary
 from duraspec.workers._broker import Received, Subscription
 from duraspec.workers._consumer import is_suspect
+from duraspec.workers._redis._signing import age_ms
 
 if TYPE_CHECKING:
     from duraspec.workers._redis._stream import RedisStream
@@ -32,11 +34,12 @@ _GIVE_BACK = """
 if #redis.call('XPENDING', KEYS[1], ARGV[1], ARGV[2], ARGV[2], 1, ARGV[3]) == 0 then return 0 end
 return redis.call('XCLAIM', KEYS[1], ARGV[1], ARGV[4], 0, ARGV[2], 'IDLE', ARGV[5], 'JUSTID')
 """
-_KEPT_IN_A_DEAD_LETTER = (b"id", b"kind", b"payload", b"traceparent", b"signature")
+_KEPT_IN_A_DEAD_LETTER = (b"id", b"kind", b"payload", b"traceparent", b"signature", b"key_id")
 _WAITING = "waiting"
 _MOST_FAILURES = 1_001
 _BLOCK_MS = 250
 _MOST_COUNTED = 1_000
+_RELEASE_SECONDS = 1
 
 
 class Entry(NamedTuple):
@@ -66,10 +69,14 @@ class StreamSubscription(Subscription):
         self._suspect: bytes | None = None
         self._has_joined = False
         self._reclaim_from, self._reclaim_at = b"-", 0.0
+        self._keys, self._release_at = stream._signing and stream._signing.keys, 0.0
+        if self._keys:
+            self._keys._keep_for(self._where)
 
     async def fetch(self, limit: int) -> list[Received]:
         with self._without_arguments():
             await self._join()
+            await self._release_keys()
             is_time = asyncio.get_running_loop().time() >= self._reclaim_at
             found = await (self._reclaim(limit) if is_time else self._read(limit))
         self._held.update(each.handle.id for each in found)
@@ -138,6 +145,21 @@ class StreamSubscription(Subscription):
                 if "BUSYGROUP" not in str(error):
                     raise
             self._has_joined = True
+
+    async def _release_keys(self) -> None:
+        """Let the expired keys go that signed nothing which this group has yet to finish."""
+        now = asyncio.get_running_loop().time()
+        if not (self._keys and now >= self._release_at and self._keys._keeps_expired()):
+            return
+        self._release_at, (stream, group) = now + _RELEASE_SECONDS, self._where
+        # In this order, so that an entry which is delivered meanwhile is seen by one or the other.
+        for each in await self._client.xinfo_groups(stream):
+            if each["name"] == group.encode():
+                asked_at, after = rotation.now(), b"(" + each["last-delivered-id"]
+                unread = await self._client.xrange(stream, min=after, count=1)
+                pending = (await self._client.xpending(stream, group))["min"]
+                oldest = pending or (unread and unread[0][0])
+                self._keys._has_read(self._where, asked_at - (age_ms(oldest) if oldest else 0))
 
     async def _read(self, limit: int) -> list[Received]:
         stream, group = self._where
