@@ -83,7 +83,7 @@ def _first_in_line_for_good(delivery):
 
 _POISONED = patched(store.MACHINE, (rules, "claim_order", _first_in_line_for_good))
 
-_defer, _control = _step._defer, rules.control
+_defer, _control, _claim = _step._defer, rules.control, rules.claim
 
 
 def _deferral_costs_an_attempt(delivery, command):
@@ -96,12 +96,17 @@ def _latest_hold_wins(found, command):
     return _control(replace(found, held_until=None) if is_hold else found, command)
 
 
+def _claim_only(due, now, token, *, begin=False):
+    return _claim(due, now, token)
+
+
 def _with(*patch):
     return partial(_Sequential, machine=patched(store.MACHINE, patch))
 
 
 FIELD_BUGS = {
     "deferral_costs_an_attempt": _with(_step, "_defer", _deferral_costs_an_attempt),
+    "claimed_but_not_begun": _with(rules, "claim", _claim_only),
     "hold_shortened": _with(rules, "control", _latest_hold_wins),
     "pause_ignored": _with(
         rules, "allowance", lambda it, now: _destinations.allowance(replace(it, paused=False), now)

@@ -22,7 +22,7 @@ _MOST_TRIES = 1_000
 class Binding:
     features = frozenset(
         {"batch", "ordering", "unlimited_backlog", "keep_unresolved", "dispatch"}
-        | {"deferral", "redelivery", "destination_control"}
+        | {"deferral", "redelivery", "destination_control", "claim_and_begin"}
     )
 
     def __init__(self, database: Database) -> None:
@@ -96,6 +96,7 @@ class Binding:
         attempts = outbox.claim(
             attempt_tokens=command.attempt_tokens,
             except_destinations=command.except_destinations,
+            begin=isinstance(command, store.ClaimAndBegin),
             now=command.now,
         )
         self._remember(outbox, attempts)

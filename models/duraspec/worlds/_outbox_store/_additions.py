@@ -1,4 +1,4 @@
-"""The store's world for sampling deferral, redelivery and the control of destinations."""
+"""The store's world for sampling deferral, redelivery, fused claims and destination control."""
 
 from collections.abc import Hashable, Iterable, Iterator
 
@@ -32,7 +32,9 @@ class AdditionsWorld(StoreWorld):
         waits += filter(None, map(rules.opens_at, state.destinations or ()))
         for instant in dict.fromkeys([now, *around(waits, now)]):
             yield store.Claim(instant, token)
-        yield store.ClaimBatch(now, tuple(data.token(ghost.claims + n) for n in (1, 2, 3)))
+        tokens = tuple(data.token(ghost.claims + n) for n in (1, 2, 3))
+        yield store.ClaimBatch(now, tokens)
+        yield store.ClaimAndBegin(now, tokens[: pick((3, 1))], pick(((), (), ("hook",))))
         yield store.Maintain(max([now, *waits]))
         yield from _controls(now, pick)
         for delivery in state.deliveries:

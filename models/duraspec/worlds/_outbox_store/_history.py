@@ -62,7 +62,11 @@ def claims_in(
     """The destination and the time of each claim. In a drain, only its send tells the time."""
     made = [(each.delivery_id, each.at) for each in effects if isinstance(each, store.Send)]
     if isinstance(command, store.Claim | store.ClaimBatch):
-        made = [(each.delivery_id, command.now) for each in effects if isinstance(each, Event)]
+        made = [
+            (each.delivery_id, command.now)
+            for each in effects
+            if isinstance(each, Event) and each.type is EventType.CLAIMED
+        ]
     for delivery_id, at in made:
         if claimed := before.find(delivery_id) if before else None:
             yield claimed.label.destination_ref, at

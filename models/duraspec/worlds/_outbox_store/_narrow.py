@@ -122,7 +122,7 @@ class OneRecord(_NarrowWorld):
         holder = token_of(held.deliveries[0]) if held.deliveries else token
         acknowledges = store.Replies(outbox.Acknowledged())
         yield store.Open("shop", "orders", held.policy)
-        yield store.ClaimBatch(now, (token,))
+        yield from (store.ClaimBatch(now, (token,)), store.ClaimAndBegin(now, (token,)))
         yield store.BeginBatch(now, (store.Attempt("a", holder),))
         yield store.SettleBatch(now, (store.Settlement("a", holder, outbox.Acknowledged()),))
         yield store.Defer(now, "a", holder, 1)

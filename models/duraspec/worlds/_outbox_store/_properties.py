@@ -141,6 +141,14 @@ def _send_after_begin(_before: Store, step: StoreStep, _after: Store) -> bool:
     return True
 
 
+def _begun_only_if_asked(_before: Store, step: StoreStep, after: Store) -> bool:
+    if not isinstance(step.command, store.ClaimBatch):
+        return True
+    wanted = State.ATTEMPTING if isinstance(step.command, store.ClaimAndBegin) else State.CLAIMED
+    taken = (after.find(event.delivery_id) for event in _events(step, EventType.CLAIMED))
+    return all(each is not None and each.state is wanted for each in taken)
+
+
 def _may_go(held: Store, delivery: Delivery) -> bool:
     """Whether retention ever deletes the record as it stands."""
     kept = held.policy.keep_unresolved and delivery.state in _UNRESOLVED
@@ -210,6 +218,11 @@ PROPERTIES: tuple[StoreProperty, ...] = (
     ),
     of_changes(
         "send_after_begin", "Each send follows the begin of its own attempt.", _send_after_begin
+    ),
+    of_changes(
+        "begun_only_if_asked",
+        "A batch of claims leaves what it took claimed, or attempting if it was also to begin.",
+        _begun_only_if_asked,
     ),
     of_changes(
         "nothing_lost",

@@ -222,6 +222,13 @@ class ClaimBatch:
 
 
 @frozen
+class ClaimAndBegin(ClaimBatch):
+    """Claim a batch, and begin each of its attempts in the same commit."""
+
+    type: ClassVar[str] = "store_claim_and_begin"
+
+
+@frozen
 class Attempt:
     """A delivery's id, with the token of the attempt that holds it."""
 
@@ -351,7 +358,7 @@ Change: TypeAlias = (
 """The commands that change the one delivery that they name."""
 Control: TypeAlias = Pause | Resume | Hold | SetRate
 """The commands that change the control of the one destination that they name."""
-Batch: TypeAlias = EnqueueBatch | ClaimBatch | BeginBatch | SettleBatch
+Batch: TypeAlias = EnqueueBatch | ClaimBatch | ClaimAndBegin | BeginBatch | SettleBatch
 Query: TypeAlias = List | Capacity | ShowReceipt | CleanupState
 Operation: TypeAlias = (
     Enqueue | Claim | Change | Maintain | Batch | DeliverNext | Drain | Query | Control

@@ -15,6 +15,7 @@ from duraspec.outbox.store._commands import (
     Batch,
     BeginBatch,
     Claim,
+    ClaimAndBegin,
     ClaimBatch,
     Command,
     Control,
@@ -57,7 +58,10 @@ EDGES = (
     ),
     *edges(TERMINAL, Maintain.type, [None]),
 )
-_ADDED = {each.type for each in get_args(Defer | OperatorResend | OperatorRetryNow | Control)}
+_ADDED = {
+    each.type
+    for each in get_args(Defer | OperatorResend | OperatorRetryNow | Control | ClaimAndBegin)
+}
 
 
 def _edges_of_records(
@@ -118,6 +122,7 @@ def _features(command: Command) -> frozenset[str]:
     ordered = any(message.ordering_key is not None for message in messages)
     used = {
         "batch": isinstance(command, Batch),
+        "claim_and_begin": isinstance(command, ClaimAndBegin),
         "dispatch": isinstance(command, DeliverNext | Drain),
         "ordering": ordered or isinstance(command, OperatorSkip),
         "unlimited_backlog": isinstance(command, Open) and command.policy.unlimited_backlog,
@@ -155,7 +160,7 @@ MACHINE: Machine[Store, Command] = Machine(
         SetRate.type,
     ),
     timer_commands=(Maintain.type,),
-    skipping_commands=(Claim.type, ClaimBatch.type, Maintain.type),
+    skipping_commands=(Claim.type, ClaimBatch.type, ClaimAndBegin.type, Maintain.type),
     piecewise_commands=(BeginBatch.type, SettleBatch.type, DeliverNext.type, Drain.type),
     inner_edges=_edges_of_records,
     invariants=INVARIANTS,

@@ -9,6 +9,7 @@ from duraspec.outbox.store._commands import (
     BeginBatch,
     Change,
     Claim,
+    ClaimAndBegin,
     ClaimBatch,
     Control,
     Enqueue,
@@ -91,7 +92,7 @@ def claim_batch(store: Store, command: ClaimBatch) -> Result:
         first = _first_due(store, command.now, command.except_destinations)
         if first is None:
             break
-        result = _claim(store, first, command.now, token)
+        result = _claim(store, first, command.now, token, isinstance(command, ClaimAndBegin))
         if isinstance(result, Rejected):
             return result
         store = result.state
@@ -109,8 +110,8 @@ def _first_due(store: Store, now: int, except_for: tuple[str, ...] = ()) -> Deli
     return None
 
 
-def _claim(store: Store, due: Delivery, now: int, token: str) -> Result:
-    verdict = rules.claim(due, now, token)
+def _claim(store: Store, due: Delivery, now: int, token: str, begin: bool = False) -> Result:
+    verdict = rules.claim(due, now, token, begin=begin)
     if isinstance(verdict, Rejected):
         return verdict
     spent = rules.after_claims(store.control_of(due.label.destination_ref), now, 1)

@@ -180,9 +180,14 @@ def claim_order(delivery: Delivery) -> tuple[int, str]:
     return delivery.available_at, id_of(delivery)
 
 
-def claim(due: Delivery, now: int, attempt_token: str) -> Verdict:
-    """Lease a delivery that is claimable and due."""
-    return _passed_on(outbox.step(due, outbox.Claim(now, attempt_token)))
+def claim(due: Delivery, now: int, attempt_token: str, *, begin: bool = False) -> Verdict:
+    """Lease a delivery that is claimable and due, and with `begin` also begin its attempt."""
+    claimed = outbox.step(due, outbox.Claim(now, attempt_token))
+    if not begin or isinstance(claimed, Rejected):
+        return _passed_on(claimed)
+    begun = outbox.step(claimed.state, outbox.Begin(now, attempt_token))
+    assert isinstance(begun, Accepted)  # The token is its own, and no time has passed.
+    return Accepted(begun.state, claimed.effects + begun.effects)
 
 
 def change(
