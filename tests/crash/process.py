@@ -19,7 +19,6 @@ from tests.crash.shop import Shop
 BOUNDARIES = {
     "enqueue": (Shop, "take_orders"),
     "claim": (Outbox, "claim_from"),
-    "begin": (Outbox, "begin"),
     "heartbeat": (Outbox, "heartbeat"),
     "settle": (Outbox, "settle"),
     "sweep": (Outbox, "expire"),

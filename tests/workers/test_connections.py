@@ -4,17 +4,28 @@ import asyncio
 import socket
 import ssl
 import threading
+from collections import defaultdict
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
 from duraspec.core import Data
 from duraspec.outbox import Acknowledged, Refused, Retryable
-from duraspec.workers import Endpoint, Message, Webhook, Webhooks, Worker
+from duraspec.workers import Endpoint, Message, Transport, Webhook, Webhooks, Worker
 from duraspec.workers._http import _connections
 from duraspec.workers._http._addresses import is_public
 from tests.support import require_module
-from tests.workers.support import HANG, Receiver, eventually, fill, states
+from tests.workers.support import (
+    HANG,
+    START,
+    Receiver,
+    drain_virtually,
+    eventually,
+    fill,
+    now,
+    states,
+)
 
 NOT_PUBLIC = """
     127.0.0.1 127.8.9.1 0.0.0.0 0.1.2.3 10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1
@@ -146,3 +157,39 @@ def test_slow_names_and_hanging_endpoints_leave_a_healthy_customer_alone(memory,
             eventually(lambda: states(webhooks).get("acknowledged") == 5)
     finally:
         release.set()
+
+
+class Silent(Transport):
+    """Like HTTP. Only `healthy` answers."""
+
+    _starts_slowly = True
+
+    def __init__(self):
+        self.started = defaultdict(list)
+
+    async def send(self, message):
+        self.started[message.destination].append(now() - START)
+        await asyncio.sleep(0.05 if message.destination == "healthy" else 12)
+        return Acknowledged()
+
+
+def test_sends_to_endpoints_that_have_not_answered_are_spread_out(outbox):
+    for number in range(30):
+        fill(outbox, f"hung-{number}", 10)
+    fill(outbox, "healthy", 21, delay=timedelta(milliseconds=500))
+    transport = Silent()
+    assert drain_virtually(Worker().route(outbox, "*", transport))
+
+    healthy = transport.started.pop("healthy")
+    assert healthy[-1] <= 500 + 3 * 50, "after its first answer it has all ten places"
+    assert {first for first, *_ in transport.started.values()} == {0}
+    later = sorted(at for _, *rest in transport.started.values() for at in rest)
+    assert all(count <= 50 + at / 10 + 1 for count, at in enumerate(later, 1))
+    assert later[-1] < 3_000
+
+
+def test_one_slow_endpoint_gets_all_its_places_at_once(outbox):
+    fill(outbox, "slow", 10)
+    transport = Silent()
+    assert drain_virtually(Worker().route(outbox, "*", transport))
+    assert transport.started["slow"] == [0] * 10

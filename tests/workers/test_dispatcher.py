@@ -13,7 +13,7 @@ import pytest
 from duraspec._internal.clock import current_clock
 from duraspec.core import Data, DuraspecError
 from duraspec.outbox import Acknowledged, Reference, Refused, Retryable, Unknown
-from duraspec.sql import CommitUnknownError, Outbox, UnavailableError
+from duraspec.sql import CommitUnknownError, Outbox, UnavailableError, _backend
 from duraspec.workers import Breaker, Worker
 from tests.workers.support import (
     PATIENCE,
@@ -300,9 +300,7 @@ def test_a_delayed_message_goes_on_time_and_a_reference_arrives_as_json(outbox):
 
 
 @pytest.mark.parametrize("commits", [False, True])
-@pytest.mark.parametrize(
-    "method", ["due", "claim_from", "begin", "settle", "heartbeat", "expire", "retire"]
-)
+@pytest.mark.parametrize("method", ["due", "settle", "heartbeat", "expire", "retire"])
 def test_a_database_that_fails_is_waited_for(outbox, monkeypatch, method, commits):
     fill(outbox, "a", 3)
     real, failures, sent = getattr(outbox, method), [], []
@@ -322,6 +320,35 @@ def test_a_database_that_fails_is_waited_for(outbox, monkeypatch, method, commit
     monkeypatch.setattr(outbox, method, flaky)
     assert drain_virtually(Worker().route(outbox, "a", handler))
     assert len(failures) == 3
+    assert sorted(sent) == [0, 1, 2]
+    assert states(outbox) == {"acknowledged": 3}
+
+
+@pytest.mark.parametrize("away", [0, 120_000])
+@pytest.mark.parametrize("commits", [False, True])
+def test_a_claim_whose_commit_got_no_answer_parks_nothing(outbox, monkeypatch, commits, away):
+    fill(outbox, "a", 3)
+    commit, claim, begin, sent = _backend._commit, outbox.claim_from, outbox.begin, []
+
+    def unanswered(*arguments):
+        monkeypatch.setattr(_backend, "_commit", commit)
+        if commits:
+            commit(*arguments)
+        raise CommitUnknownError("gone")
+
+    def first_claim(*arguments, **keywords):
+        monkeypatch.setattr(outbox, "claim_from", claim)
+        monkeypatch.setattr(_backend, "_commit", unanswered)
+        return claim(*arguments, **keywords)
+
+    def begin_once_back(attempts):
+        if now() < START + away:
+            raise UnavailableError("gone")
+        return begin(attempts)
+
+    monkeypatch.setattr(outbox, "claim_from", first_claim)
+    monkeypatch.setattr(outbox, "begin", begin_once_back)
+    assert drain_virtually(Worker().route(outbox, "a", lambda m: sent.append(m.payload)))
     assert sorted(sent) == [0, 1, 2]
     assert states(outbox) == {"acknowledged": 3}
 
@@ -349,15 +376,15 @@ def test_what_was_sent_during_a_long_outage_is_settled_before_it_is_swept(outbox
 
 def test_a_lease_that_ran_out_while_the_process_was_frozen_is_not_sent(outbox, monkeypatch):
     fill(outbox, "a", 1)
-    begin, attempts = outbox.begin, []
+    claim, attempts = outbox.claim_from, []
 
     def then_freeze(*arguments, **keywords):
-        monkeypatch.setattr(outbox, "begin", begin)
-        begun = begin(*arguments, **keywords)
+        monkeypatch.setattr(outbox, "claim_from", claim)
+        begun = claim(*arguments, **keywords)
         current_clock().sleep(31)
         return begun
 
-    monkeypatch.setattr(outbox, "begin", then_freeze)
+    monkeypatch.setattr(outbox, "claim_from", then_freeze)
     worker = Worker().route(outbox, "a", lambda message: attempts.append(message.attempt))
     assert drain_virtually(worker)
     assert 1 not in attempts
@@ -365,14 +392,14 @@ def test_a_lease_that_ran_out_while_the_process_was_frozen_is_not_sent(outbox, m
 
 def test_batches_shrink_when_the_database_is_too_slow_for_their_leases(outbox, monkeypatch):
     fill(outbox, "a", 120, max_attempts=2)
-    begin = outbox.begin
+    claim = outbox.claim_from
 
-    def a_second_for_each(attempts):
-        begun = begin(attempts)
-        current_clock().sleep(len(attempts))
+    def a_second_for_each(*arguments, **keywords):
+        begun = claim(*arguments, **keywords)
+        current_clock().sleep(len(begun))
         return begun
 
-    monkeypatch.setattr(outbox, "begin", a_second_for_each)
+    monkeypatch.setattr(outbox, "claim_from", a_second_for_each)
     assert drain_virtually(Worker().route(outbox, "a", accept))
     assert states(outbox) == {"acknowledged": 120}
 

@@ -1,5 +1,6 @@
 """What a store raises. Each error says whether anything was written."""
 
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -42,6 +43,9 @@ class UnavailableError(StoreError):
 
 class CommitUnknownError(StoreError):
     """A commit got no answer, so it may or may not have happened. Read before acting again."""
+
+    attempts: Sequence[Any] = ()
+    """From an outbox's claim: what it has leased if the commit happened. `begin` tells which."""
 
 
 class SchemaError(StoreError):

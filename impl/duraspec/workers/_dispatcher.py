@@ -6,19 +6,21 @@ claims for each only as much as its limit and its breaker allow. The rest stays 
 
 import asyncio
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from duraspec._internal.clock import clock_of
 from duraspec._internal.stepping import Step
 from duraspec.outbox.store.rules import LEASED
-from duraspec.sql import Attempt, Database, Outbox
+from duraspec.sql import Attempt, CommitUnknownError, Database, Outbox
 from duraspec.workers._isolation import Isolation
 from duraspec.workers._metrics import Measure, Metrics
 from duraspec.workers._routes import Destination, Routes, fair_shares
 from duraspec.workers._runtime import Job, Runtime, Wakeup, log
 from duraspec.workers._sends import Sends
+from duraspec.workers._slow_start import SlowStart
 from duraspec.workers._sweeper import Sweeper
 
 _MOST_UNROUTED_NAMED = 100
@@ -44,15 +46,20 @@ class Dispatcher(Job):
         self._loop = runtime.loop
         self._wakeup = Wakeup()
         self._sends = Sends(outbox, runtime, self._room_freed, self._written)
-        self._sweeper = Sweeper(
-            outbox, routes, runtime, self._sends.held, partial(self._written, True)
-        )
+        self._in_doubt: dict[str, Attempt] = {}
+        """By token, the attempts of claims whose commit got no answer."""
+        ours = ChainMap[str, Any](self._sends.held, self._in_doubt)
+        self._sweeper = Sweeper(outbox, routes, runtime, ours, partial(self._written, True))
+        self._slow_start = SlowStart()
         self._destinations: dict[str, Destination] = {}
         self._due: dict[str, None] = {}
         """The destinations that have something due, in the order of their turns."""
         self._with_suspects: set[str] = set()
         self._retrying_suspects: asyncio.Task[None] | None = None
         self._claims = 0
+        self._claiming: dict[asyncio.Task[None], int] = {}
+        """The ordinary claims under way, and how many deliveries each has asked for."""
+        self._has_backlog = False
         self._batch_size = runtime.options.batch_size
         self._poll_at = self._earliest_poll_at = self._scan_at = self._forget_at = -math.inf
         self._unrouted: set[str] = set()
@@ -60,8 +67,8 @@ class Dispatcher(Job):
     async def run(self) -> None:
         self._sweeper.start()
         await asyncio.wait([self._runtime.spawn(self._claim_until_stopped())])
-        if self._retrying_suspects:
-            await asyncio.wait([self._retrying_suspects])
+        if unfinished := [*self._claiming, *filter(None, [self._retrying_suspects])]:
+            await asyncio.wait(unfinished)
         await self._sends.finished()
 
     def wake(self) -> None:
@@ -74,6 +81,8 @@ class Dispatcher(Job):
     async def _claim_until_stopped(self) -> None:
         while not self._runtime.stopping:
             if self._loop.time() >= self._poll_at:
+                if self._claiming:  # One that came back short would undo what the poll finds.
+                    await asyncio.wait(self._claiming)
                 await self._poll()
                 if self._runtime.stopping:
                     return
@@ -85,7 +94,9 @@ class Dispatcher(Job):
             elif self._isolation.is_active:
                 await self._isolation.wait_until_over()
             else:
-                await self._claim(quotas)
+                self._start_claim(quotas)
+                if len(self._claiming) > self._has_backlog:
+                    await asyncio.wait(self._claiming, return_when=asyncio.FIRST_COMPLETED)
 
     # Finding work.
 
@@ -138,27 +149,33 @@ class Dispatcher(Job):
         """The time of the next poll or probe. Room that a send frees needs no timer."""
         waiting = (self._destinations.get(name) for name in (*self._due, *self._with_suspects))
         probes = (each.circuit.probe_at or now for each in waiting if each)
-        return min([self._poll_at, *(at for at in probes if at > now)])
+        return min([self._poll_at, self._slow_start.more_at, *(at for at in probes if at > now)])
 
     # Deciding how much to claim.
 
     def _quotas(self, now: float) -> dict[str, int]:
         most = self._runtime.options.max_in_flight
-        free = most - len(self._sends.held)
+        free = self._free()
         # The last tenth goes only to idle destinations, so that those which hang cannot take all.
         shared = free - most // 10
         total = min(self._batch_size, shared if shared > 0 else free)
-        rooms: dict[str, int] = {}
+        rooms: dict[Destination, int] = {}
+        certain = 0
         for name in self._due:
-            if len(rooms) >= total:
+            if certain >= total:
                 break
             destination = self._destination(name)
             room = destination.room(now) - (name in self._with_suspects)
             if shared <= 0:
-                room = min(room, 1 - destination.sending)
+                room = min(room, int(destination.is_idle))
             if room > 0:
-                rooms[name] = room
-        return fair_shares(rooms, total)
+                rooms[destination] = room
+                certain += destination.is_idle or not destination.is_silent(now)
+        return fair_shares(self._slow_start.limit(rooms, now), total)
+
+    def _free(self) -> int:
+        taken = len(self._sends.held) + sum(self._claiming.values())
+        return max(0, self._runtime.options.max_in_flight - taken)
 
     def _rooms(self, names: Iterable[str], now: float) -> dict[str, int]:
         rooms = {name: self._destination(name).room(now) for name in sorted(names)}
@@ -172,16 +189,31 @@ class Dispatcher(Job):
         return Destination(name, route, clock_of(self.database))
 
     def _forget_if_idle(self, destination: Destination) -> None:
-        if not destination.sending and destination.circuit.may_be_forgotten(self._loop.time()):
+        if destination.may_be_forgotten(self._loop.time()):
             self._destinations.pop(destination.name, None)
 
     # Claiming.
 
+    def _start_claim(self, quotas: dict[str, int]) -> None:
+        """Under a backlog two run at once, so that Python works while the server does."""
+        for name, quota in quotas.items():
+            self._destinations.setdefault(name, self._destination(name)).claiming += quota
+            self._due[name] = self._due.pop(name)  # It has had its turn.
+        task = self._runtime.spawn(self._claim(quotas))
+        task.add_done_callback(self._claiming.pop)
+        self._claiming[task] = sum(quotas.values())
+
     async def _claim(self, quotas: dict[str, int]) -> None:
-        begun = await self._dispatch(lambda: self._outbox.claim_from(quotas, suspects=False))
+        claim = partial(self._outbox.claim_from, quotas, suspects=False, begin=True)
+        begun = await self._dispatch(claim)
+        on_server = self.database.engine.dialect.name != "sqlite"
+        self._has_backlog = on_server and len(begun) == self._runtime.options.batch_size
         taken = Counter(attempt.destination for attempt in begun)
         for name, quota in quotas.items():
-            del self._due[name]
+            destination = self._destinations[name]
+            destination.claiming -= quota
+            self._room_freed(destination)
+            self._due.pop(name, None)
             if taken[name] == quota:  # It may have more, and goes to the back.
                 self._due[name] = None
             elif taken[name]:  # A rate limit may have cut it short.
@@ -189,10 +221,10 @@ class Dispatcher(Job):
 
     async def _retry_suspects(self) -> None:
         async def send_group(size: int) -> bool:
-            free = self._runtime.options.max_in_flight - len(self._sends.held)
             rooms = self._rooms(self._with_suspects, self._loop.time())
-            quotas = fair_shares(rooms, max(0, min(size, free)))
-            begun = await self._dispatch(lambda: self._outbox.claim_from(quotas, suspects=True))
+            quotas = fair_shares(rooms, min(size, self._free()))
+            claim = partial(self._outbox.claim_from, quotas, suspects=True, begin=True)
+            begun = await self._dispatch(claim)
             await self._sends.finished(begun)
             return bool(begun)
 
@@ -201,27 +233,32 @@ class Dispatcher(Job):
         self._written(True)
 
     async def _dispatch(self, claim: Callable[[], list[Attempt]]) -> list[Attempt]:
-        """Claim, commit the `begin`, and start the sends. Gives what was begun."""
-        claimed: list[Attempt] = []
+        """Claim and begin in one commit, and start the sends. Gives what was begun."""
 
-        def claim_and_begin() -> tuple[float, list[Attempt]]:
-            if not claimed:  # A `begin` may be repeated, and a repeated claim would be another.
-                claimed.extend(claim())
-            asked_at, answers = self._loop.time(), self._outbox.begin(claimed)
-            return asked_at, [answer for answer in answers if isinstance(answer, Attempt)]
+        def ask() -> tuple[float, list[Attempt], CommitUnknownError | None]:
+            asked_at = self._loop.time()
+            try:
+                return asked_at, claim(), None
+            except CommitUnknownError as error:
+                if not error.attempts:
+                    raise
+                return asked_at, list(error.attempts), error
 
-        started = self._loop.time()
         self._claims += 1
         try:
-            asked_at, begun = await self._runtime.retry_transient(
-                self.database, "claiming", claim_and_begin
+            asked_at, begun, doubt = await self._runtime.retry_transient(
+                self.database, "claiming", ask
             )
+            self._fit_batches(begun, self._loop.time() - asked_at)
+            if doubt:
+                self._runtime.report_failure("claiming", doubt, 0)
+                begun = await self._confirmed(begun)
         finally:
             self._claims -= 1
         now = self._loop.time()
-        self._fit_batches(claimed, now - started)
         served = {name: self._destination(name) for name in {each.destination for each in begun}}
         self._destinations |= served
+        self._slow_start.spend((served[each.destination] for each in begun), now)
         for destination in served.values():
             destination.circuit.sending(now)
         for attempt in begun:
@@ -229,8 +266,22 @@ class Dispatcher(Job):
         self._runtime.activity += bool(begun)
         return begun
 
+    async def _confirmed(self, attempts: list[Attempt]) -> list[Attempt]:
+        """Those that a commit without an answer did begin. Left alone they would be parked unsent.
+
+        A repeated `begin` is accepted, and is stale if the claim was lost.
+        """
+        self._in_doubt |= {each.attempt_token: each for each in attempts}
+        answers = await self._runtime.retry_transient(
+            self.database, "claiming", partial(self._outbox.begin, attempts), finishing=True
+        )
+        for each in attempts:
+            del self._in_doubt[each.attempt_token]
+        self._poll_at = -math.inf
+        return [answer for answer in answers if isinstance(answer, Attempt)]
+
     def _fit_batches(self, claimed: list[Attempt], took: float) -> None:
-        """Keep a claim and its `begin` within a quarter of the lease.
+        """Keep a claim within a quarter of the lease.
 
         On a slow database, leases would otherwise run out unsent, batch after batch.
         """
@@ -253,11 +304,11 @@ class Dispatcher(Job):
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._claims or self._sends.held)
+        return bool(self._claims or self._claiming or self._sends.held)
 
     def is_busy_with_work_since(self, instant: float) -> bool:
         newest = next(reversed(self._sends.held.values()), None)
-        return bool(self._claims or (newest and newest.begun_at > instant))
+        return bool(self._claims or self._claiming or (newest and newest.begun_at > instant))
 
     async def is_drained(self) -> bool:
         def has_work() -> bool:
@@ -308,7 +359,7 @@ class Dispatcher(Job):
         async def send_one() -> bool:
             nonlocal found_nothing
             begun = await self._dispatch(
-                lambda: self._outbox.claim(1, except_destinations=unrouted)
+                lambda: self._outbox.claim(1, except_destinations=unrouted, begin=True)
             )
             await self._sends.finished(begun)
             found_nothing = not begun

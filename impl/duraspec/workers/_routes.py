@@ -1,11 +1,14 @@
 """Which transport serves a destination, and how much it may be sent."""
 
+import math
 from dataclasses import dataclass
 
 from duraspec._internal.clock import Clock
 from duraspec.core import DuraspecError, is_text
 from duraspec.workers._breaker import Breaker, Circuit
 from duraspec.workers._transport import Transport
+
+_TRUSTED_SECONDS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +52,28 @@ class Destination:
         self.route = route
         self.circuit = Circuit(route.breaker, name, clock)
         self.sending = 0
+        self.claiming = 0
+        """The room that is set aside for claims under way."""
         self.restrictions_unwritten = 0
+        self.answered_at = -math.inf
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.sending or self.claiming)
+
+    def is_silent(self, now: float) -> bool:
+        """Whether its sends open connections, and none of them has been answered lately."""
+        return self.route.transport._starts_slowly and now > self.answered_at + _TRUSTED_SECONDS
+
+    def may_be_forgotten(self, now: float) -> bool:
+        has_answered = self.route.transport._starts_slowly and not self.is_silent(now)
+        return self.is_idle and not has_answered and self.circuit.may_be_forgotten(now)
 
     def room(self, now: float) -> int:
         """How many more sends may start now."""
         if self.restrictions_unwritten:
             return 0
-        return self.circuit.allows(self.route.concurrency - self.sending, now)
+        return self.circuit.allows(self.route.concurrency - self.sending, now) - self.claiming
 
 
 def fair_shares(rooms: dict[str, int], total: int) -> dict[str, int]:

@@ -73,6 +73,8 @@ class Sends:
             outbox, runtime, "renewing leases", self._write_heartbeats, self._renewed
         )
         self._released = asyncio.Event()
+        self._policy: Policy | None = None
+        self._policy_read_at = 0.0
         self.held: dict[str, Send] = {}
         """By attempt token, until the outcome is written or the lease given up."""
 
@@ -108,6 +110,8 @@ class Sends:
         if not send.is_running:
             return
         outcome = sent.outcome
+        if not sent.is_outage:
+            send.destination.answered_at = ended
         if isinstance(outcome, Retryable) and route.transport._is_deferral(outcome):
             send.is_deferred = True
             outcome = replace(outcome, retry_after_ms=outcome.retry_after_ms or _DEFERRAL_MS)
@@ -219,9 +223,19 @@ class Sends:
     def _write_settlements(self, sends: list[Send], skip_locked: bool) -> list[Answer]:
         outcomes = [(send.attempt, send.outcome) for send in sends]
         if self._runtime.options.jitter and any(isinstance(it, Retryable) for _, it in outcomes):
-            policy = self._outbox.settings().policy
+            policy = self._recent_policy()
             outcomes = [(send.attempt, self._jittered(send, policy)) for send in sends]
         return self._outbox.settle(outcomes, skip_locked=skip_locked)
+
+    def _recent_policy(self) -> Policy:
+        """It only sizes the jitter, so it may be a sweep's interval old."""
+        now = self._loop.time()
+        if (
+            self._policy is None
+            or now > self._policy_read_at + self._runtime.options.sweep_interval
+        ):
+            self._policy, self._policy_read_at = self._outbox.settings().policy, now
+        return self._policy
 
     def _write_deferrals(self, sends: list[Send], skip_locked: bool) -> list[Answer]:
         deferrals = [(send.attempt, cast(Retryable, send.outcome)) for send in sends]

@@ -1,13 +1,12 @@
 """Ends an outbox's lapsed leases, and deletes its old rows. Neither waits for the other."""
 
 from collections.abc import Callable, Container
-from contextlib import suppress
 from functools import partial
 
 from duraspec._internal.stepping import Step
-from duraspec.outbox import Ended, State
+from duraspec.outbox import EventType
 from duraspec.outbox.store.rules import LEASED
-from duraspec.sql import Outbox, RejectedError, StoreError
+from duraspec.sql import Outbox, StoreError
 from duraspec.workers._metrics import Measure
 from duraspec.workers._routes import Routes
 from duraspec.workers._runtime import Runtime, log
@@ -47,32 +46,22 @@ class Sweeper:
 
     async def _expire(self) -> bool:
         outbox, runtime = self._outbox, self._runtime
-        events = await runtime.retry_transient(
-            outbox.database, "ending lapsed leases", lambda: outbox.expire(except_tokens=self._held)
-        )
+        expire = partial(outbox.expire, except_tokens=self._held, deduplicates=self._deduplicates)
+        events = await runtime.retry_transient(outbox.database, "ending lapsed leases", expire)
         for event in events:
+            if event.type is EventType.RETRIED:
+                log.warning("%r is retried, since its inbox drops a repeat", event.delivery_id)
+                continue
             log.warning("the lease on %r ran out: it is %s", event.delivery_id, event.state.value)
             if runtime.metrics:
                 runtime.metrics._of(Measure.LEASES_EXPIRED, outbox.name, event.state.value).inc()
-        if any(route.deduplicates for route in self._routes.by_name.values()):
-            for name in (it.delivery_id for it in events if it.state is State.UNKNOWN_OUTCOME):
-                retry = partial(self._retry_if_safe, name)
-                await runtime.retry_transient(outbox.database, "retrying", retry, finishing=True)
         if events:
             self._on_expired()
         return bool(events)
 
-    def _retry_if_safe(self, delivery_id: str) -> None:
-        """An inbox drops a repeat, so a delivery that was parked on its way there need not wait."""
-        with suppress(RejectedError):  # An operator came first.
-            parked = self._outbox.get(delivery_id)
-            route, stage = self._routes.find(parked.label.destination_ref), parked.stage
-            if not isinstance(stage, Ended) or stage.state is not State.UNKNOWN_OUTCOME:
-                return
-            is_wanted = stage.cancellation is None and parked.attempt < parked.max_attempts
-            if route and route.deduplicates and is_wanted:
-                self._outbox.retry(delivery_id, actor="inbox")
-                log.warning("%r is retried, since its inbox drops a repeat", delivery_id)
+    def _deduplicates(self, destination: str) -> bool:
+        route = self._routes.find(destination)
+        return route is not None and route.deduplicates
 
     async def _retire_until_stopped(self) -> None:
         """No failure here stops the worker: keeping old rows harms no message."""

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self, TypeAlias
 
@@ -87,6 +87,8 @@ class Transport(ABC):
 
     _fails_with_codes = False
     """Whether a failure's message begins with one of a few codes, and so can label a metric."""
+    _starts_slowly = False
+    """Whether each send at once needs a connection of its own, which is costly to open."""
 
     @abstractmethod
     async def send(self, message: Message) -> Outcome:
@@ -209,10 +211,14 @@ def is_sound(outcome: Outcome) -> bool:
     return normalize_outcome(outcome).status is outcome.status
 
 
-def _is_about_io(error: BaseException | None) -> bool:
+def _is_about_io(error: BaseException) -> bool:
     """Client libraries wrap the `OSError` of a refused connection or a time-out in their own."""
-    for _ in range(10):
-        if error is None or isinstance(error, OSError):
-            break
-        error = error.__cause__ or error.__context__
-    return isinstance(error, OSError)
+    return any(isinstance(each, OSError) for each in causes(error))
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and then up to ten that led to it."""
+    for _ in range(11):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__

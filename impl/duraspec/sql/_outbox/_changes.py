@@ -1,13 +1,14 @@
 """Commands on named deliveries, and the sweep."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
 from duraspec._internal.outbox_limits import MOST_IN_A_BATCH
 from duraspec.core import Accepted, Rejected
-from duraspec.outbox import Attempting, Delivery, Event, State
+from duraspec.outbox import Attempting, Delivery, Ended, Event, State
 from duraspec.outbox.store import OperatorResend, OperatorRetry, OperatorRetryNow, Reason, rules
 from duraspec.outbox.store.rules import Change, id_of
 from duraspec.sql._errors import CorruptRowError, RejectedError, RetryableError, accepted
@@ -148,6 +149,21 @@ def expire(rows: Deliveries, now: int, except_tokens: Container[str] = ()) -> tu
     suspects = {stored.number for stored in lapsed if _was_cut_off(stored.delivery)}
     rows.write(expired, now, suspects=suspects)
     return tuple(event for _, verdict in expired for event in verdict.effects)
+
+
+def unpark(
+    rows: Deliveries, expired: Sequence[Event], deduplicates: Callable[[str], bool], now: int
+) -> tuple[Event, ...]:
+    """Retry, as an operator would, what was just parked on its way to an inbox."""
+    events: list[Event] = []
+    for name in (it.delivery_id for it in expired if it.state is State.UNKNOWN_OUTCOME):
+        parked = _reading.get(rows, name).delivery
+        assert isinstance(parked.stage, Ended)
+        is_wanted = parked.stage.cancellation is None and parked.attempt < parked.max_attempts
+        if is_wanted and deduplicates(parked.label.destination_ref):
+            with suppress(RejectedError):  # The backlog is full.
+                events += operate(rows, OperatorRetry(now, name), "inbox").events
+    return tuple(events)
 
 
 def _was_cut_off(lapsed: Delivery) -> bool:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from duraspec.core import MAX_SAFE_INTEGER, Accepted
 from duraspec.outbox import Delivery, Event
-from duraspec.outbox.store import ClaimBatch, rules
+from duraspec.outbox.store import ClaimAndBegin, ClaimBatch, rules
 from duraspec.sql._errors import accepted
 from duraspec.sql._outbox import _destinations
 from duraspec.sql._outbox._deliveries import Deliveries, Stored
@@ -86,13 +86,14 @@ def _lease(
     due: list[Stored],
     command: ClaimBatch,
 ) -> list[Claim]:
+    now, begin = command.now, isinstance(command, ClaimAndBegin)
     leased = [
-        (stored, accepted(rules.claim(stored.delivery, command.now, token), "claim"))
+        (stored, accepted(rules.claim(stored.delivery, now, token, begin=begin), "claim"))
         for stored, token in zip(due, command.attempt_tokens, strict=False)
     ]
     served = (stored.delivery.label.destination_ref for stored in due)
-    _destinations.spend(rows, controls, served, command.now)
-    rows.write(leased, command.now)
+    _destinations.spend(rows, controls, served, now)
+    rows.write(leased, now)
     for holder, blocked in order.blocked.items():
         _set_aside(rows, holder, blocked)
     return [(stored.number, verdict) for stored, verdict in leased]

@@ -24,7 +24,7 @@ from duraspec.outbox.store.rules import Change, Control
 from duraspec.sql._asynchronous import asynchronous
 from duraspec.sql._backend import Caller
 from duraspec.sql._database import Database
-from duraspec.sql._errors import CorruptRowError, RejectedError, StoreError
+from duraspec.sql._errors import CommitUnknownError, CorruptRowError, RejectedError, StoreError
 from duraspec.sql._outbox import (
     _admission,
     _changes,
@@ -175,14 +175,23 @@ class Outbox(Store):
         *,
         except_destinations: Iterable[str] = (),
         attempt_tokens: Sequence[str] | None = None,
+        begin: bool = False,
         now: int | None = None,
     ) -> list[Attempt]:
-        """Lease up to `limit` due deliveries, or one for each of the tokens if you bring them."""
+        """Lease up to `limit` due deliveries, or one for each of the tokens if you bring them.
+
+        With `begin`, the same commit also records that their sends are about to start.
+        """
         tokens = _new_tokens(limit) if attempt_tokens is None else tuple(attempt_tokens)
-        return self._claim(_claiming.claim, tokens, tuple(except_destinations), now)
+        return self._claim(_claiming.claim, tokens, tuple(except_destinations), begin, now)
 
     def claim_from(
-        self, quotas: Mapping[str, int], *, suspects: bool | None = None, now: int | None = None
+        self,
+        quotas: Mapping[str, int],
+        *,
+        suspects: bool | None = None,
+        begin: bool = False,
+        now: int | None = None,
     ) -> list[Attempt]:
         """Lease up to so many deliveries for each destination, reading no other's backlog.
 
@@ -195,7 +204,7 @@ class Outbox(Store):
         if not wanted:
             return []
         claim = partial(_claiming.claim_from, quotas=wanted, suspects=suspects)
-        return self._claim(claim, _new_tokens(sum(wanted.values())), (), now)
+        return self._claim(claim, _new_tokens(sum(wanted.values())), (), begin, now)
 
     def due(self, *, now: int | None = None) -> Due:
         """Say where there is work now, at a cost that does not grow with what waits for later."""
@@ -313,12 +322,25 @@ class Outbox(Store):
             raise
 
     def expire(
-        self, *, except_tokens: Container[str] = (), now: int | None = None
+        self,
+        *,
+        except_tokens: Container[str] = (),
+        deduplicates: Callable[[str], bool] | None = None,
+        now: int | None = None,
     ) -> tuple[Event, ...]:
-        """End the leases that have run out, but not those with one of these attempt tokens."""
-        return self._with_rows(
-            lambda rows: _changes.expire(rows, _start_sweep(rows, now), except_tokens)
-        )
+        """End the leases that have run out, but not those with one of these attempt tokens.
+
+        What this parks is retried in the same commit, if its destination `deduplicates`.
+        """
+
+        def operation(rows: Deliveries) -> tuple[Event, ...]:
+            at = _start_sweep(rows, now)
+            events = _changes.expire(rows, at, except_tokens)
+            return events + (
+                _changes.unpark(rows, events, deduplicates, at) if deduplicates else ()
+            )
+
+        return self._with_rows(operation)
 
     def retire(self, *, now: int | None = None) -> int:
         """Delete one batch of the deliveries that are past retention, and say how many."""
@@ -678,18 +700,26 @@ class Outbox(Store):
         claim: Callable[[Deliveries, store.ClaimBatch], list[_claiming.Claim]],
         tokens: tuple[str, ...],
         excepted: tuple[str, ...],
+        begin: bool,
         now: int | None,
     ) -> list[Attempt]:
-        def operation(rows: Deliveries) -> list[_claiming.Claim]:
-            command = store.ClaimBatch(rows.transaction.follow_indexes(now), tokens, excepted)
-            rows.require_valid(command, _A_CLAIM)
-            return claim(rows, command)
+        kind = store.ClaimAndBegin if begin else store.ClaimBatch
+        identity, attempts = self._identity, list[Attempt]()
 
-        identity = self._identity
-        return [
-            Attempt(verdict.state, verdict.effects, token, (identity, number))
-            for (number, verdict), token in zip(self._with_rows(operation), tokens, strict=False)
-        ]
+        def operation(rows: Deliveries) -> None:
+            command = kind(rows.transaction.follow_indexes(now), tokens, excepted)
+            rows.require_valid(command, _A_CLAIM)
+            attempts[:] = [
+                Attempt(verdict.state, verdict.effects, token, (identity, number))
+                for (number, verdict), token in zip(claim(rows, command), tokens, strict=False)
+            ]
+
+        try:
+            self._with_rows(operation)
+        except CommitUnknownError as error:
+            error.attempts = attempts
+            raise
+        return attempts
 
     def _advance_each(
         self,

@@ -9,7 +9,7 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, timedelta
 from email.utils import parsedate_to_datetime
@@ -26,7 +26,7 @@ from duraspec.outbox import Outcome, Refused, Retryable, Unknown
 from duraspec.workers import _options
 from duraspec.workers._http._connections import ConnectionOptions, Connections, NotPublicError
 from duraspec.workers._tracing import sound_traceparent
-from duraspec.workers._transport import ACKNOWLEDGED, Message, Transport
+from duraspec.workers._transport import ACKNOWLEDGED, Message, Transport, causes
 
 TOTAL_SECONDS = 10.0
 LONGEST_RETRY_AFTER = timedelta(days=1)
@@ -96,7 +96,7 @@ class _Progress:
 
 def _cause(failure: BaseException) -> str:
     """A code, and perhaps a detail in brackets. Neither names the host."""
-    for error in _chain(failure):
+    for error in causes(failure):
         match error:
             case NotPublicError():
                 return _NOT_PUBLIC
@@ -117,15 +117,9 @@ def _cause(failure: BaseException) -> str:
     return "closed"
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):
-        if error is not None:
-            yield error
-            error = error.__cause__ or error.__context__
-
-
 class HttpTransport(Transport):
     _fails_with_codes = True
+    _starts_slowly = True
 
     def __init__(self, timeout: timedelta | float, **options: Unpack[ConnectionOptions]) -> None:
         self._client = HttpClient(_options.seconds(timeout, "timeout"), **options)
