@@ -49,3 +49,12 @@ def work(url, count):
         start(sagas, range(count))
         worker = Worker(batch_size=BATCH * len(participants))
         worker.orchestrate(sagas, *participants, batch_size=BATCH).drain()
+
+
+def work_by_default(url, count):
+    """Each saga is started by itself, and each step has a transaction of its own."""
+    with Database(url) as database:
+        sagas, participants = services(database)
+        for number in range(count):
+            sagas.start(ORDER, f"order-{number}", {"order": number})
+        Worker().orchestrate(sagas, *participants).drain()

@@ -43,11 +43,8 @@ class _Recorded(Outbox):
         self._token = token
         self.events: list[Event] = []
 
-    def claim(self, *_limit: Any, **_options: Any) -> list[Attempt]:
-        return self._keep(super().claim(attempt_tokens=[self._token]))
-
-    def begin(self, *arguments: Any, **options: Any) -> list[Any]:
-        return self._keep(super().begin(*arguments, **options))
+    def claim(self, *_limit: Any, **options: Any) -> list[Attempt]:
+        return self._keep(super().claim(attempt_tokens=[self._token], **options))
 
     def settle(self, *arguments: Any, **options: Any) -> list[Any]:
         return self._keep(super().settle(*arguments, **options))
