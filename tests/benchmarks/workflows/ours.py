@@ -56,5 +56,5 @@ def work_by_default(url, count):
     with Database(url) as database:
         sagas, participants = services(database)
         for number in range(count):
-            sagas.start(ORDER, f"order-{number}", {"order": number})
+            sagas.start(ORDER, f"order-{number}", input={"order": number})
         Worker().orchestrate(sagas, *participants).drain()
