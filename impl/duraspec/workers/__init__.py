@@ -7,12 +7,16 @@ from duraspec.workers._http._signed import HttpReceiver, SignedHttp
 from duraspec.workers._http._webhook import Endpoint, Webhook, Webhooks
 from duraspec.workers._http._webhook_receiver import WebhookReceiver
 from duraspec.workers._inbox import InboxReceiver
+from duraspec.workers._kafka._topic import KafkaTopic
 from duraspec.workers._metrics import Metrics
 from duraspec.workers._redis._stream import RedisStream
 from duraspec.workers._sagas import CommandReceiver, ResultReceiver, handles
 from duraspec.workers._tracing import current_traceparent
 from duraspec.workers._transport import Message, Transport
 from duraspec.workers._worker import Worker
+
+# isort: split
+from duraspec.workers._rabbitmq import RabbitQueue  # Last, since it imports the names above.
 
 __all__ = [
     "Breaker",
@@ -21,9 +25,11 @@ __all__ = [
     "Endpoint",
     "HttpReceiver",
     "InboxReceiver",
+    "KafkaTopic",
     "Keys",
     "Message",
     "Metrics",
+    "RabbitQueue",
     "Received",
     "RedisStream",
     "ResultReceiver",

@@ -1,0 +1,1 @@
+"""Messages over Kafka. The package `confluent_kafka` is imported only when a topic is made."""
