@@ -110,12 +110,27 @@ class Transport(ABC):
         """Let go of connections. A worker calls this as it stops, and may send again later."""
 
 
+def _require_one_parameter(handler: Handler) -> None:
+    """Otherwise every call would raise, and every message would be parked."""
+    try:
+        signature = inspect.signature(handler, follow_wrapped=False)
+    except (TypeError, ValueError):  # Some built-in functions have none.
+        return
+    try:
+        signature.bind(None)
+    except TypeError as error:
+        raise DuraspecError(
+            f"a handler is called with just the message, unless it has an inbox=: {error}"
+        ) from None
+
+
 class InProcess(Transport):
     """Calls a handler: a coroutine on the worker's loop, any other function on a thread."""
 
     def __init__(self, handler: Handler) -> None:
         if not callable(handler):
             raise DuraspecError(f"expected a Transport or a function, not {type(handler).__name__}")
+        _require_one_parameter(handler)
         self._handler = handler
         self._is_async = inspect.iscoroutinefunction(handler)
         if self._is_async:

@@ -31,7 +31,8 @@ def publish(work: UnitOfWork, command: store.Publish, actor: str | None) -> Cata
         if found is row:
             details = {"tenant": new.tenant_id, "version": new.key[2], "digest": new.digest}
             work.audit(new.definition.name, "publish", actor, details)
-    return accepted(rules.publish(work.entry_in(found), command), subject)
+    conflict = f"{subject} is registered with other steps, so give these a new version"
+    return accepted(rules.publish(work.entry_in(found), command), conflict)
 
 
 def advance(
