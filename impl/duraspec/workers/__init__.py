@@ -3,6 +3,9 @@
 from duraspec._internal.keys import Keys
 from duraspec.workers._breaker import Breaker
 from duraspec.workers._broker import Broker, Received, Subscription
+from duraspec.workers._grpc._server import GrpcServer
+from duraspec.workers._grpc._tls import MutualTls, Peers
+from duraspec.workers._grpc._transport import GrpcTransport
 from duraspec.workers._http._signed import HttpReceiver, SignedHttp
 from duraspec.workers._http._webhook import Endpoint, Webhook, Webhooks
 from duraspec.workers._http._webhook_receiver import WebhookReceiver
@@ -23,12 +26,16 @@ __all__ = [
     "Broker",
     "CommandReceiver",
     "Endpoint",
+    "GrpcServer",
+    "GrpcTransport",
     "HttpReceiver",
     "InboxReceiver",
     "KafkaTopic",
     "Keys",
     "Message",
     "Metrics",
+    "MutualTls",
+    "Peers",
     "RabbitQueue",
     "Received",
     "RedisStream",

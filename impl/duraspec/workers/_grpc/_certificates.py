@@ -8,6 +8,8 @@ from duraspec._internal.clock import current_clock
 from duraspec.core import DuraspecError, sha256
 from duraspec.workers._grpc._protocol import library
 
+_CURVES = ("secp256r1", "secp384r1")
+
 
 def certificates_in(text: str, path: Path) -> list[Any]:
     try:
@@ -33,9 +35,6 @@ def private_key_in(text: str, path: Path, password: bytes | None) -> Any:
     if not is_rsa and getattr(getattr(key, "curve", None), "name", "") not in _CURVES:
         raise DuraspecError(f"{path} holds a kind of key that gRPC cannot use: take P-256 or RSA")
     return key
-
-
-_CURVES = ("secp256r1", "secp384r1")
 
 
 def chain_of(key: Any, certificates: list[Any], key_file: Path, path: Path) -> list[Any]:
