@@ -10,6 +10,7 @@ from duraspec.participant import (
     Disposition,
     Handled,
     Reason,
+    _consuming,
     _dispositions,
     _gate,
     _signatures,
@@ -145,6 +146,8 @@ BREAKING = {
         lambda take, row, said: replace(take(row, said), gate=row or _IN_DOUBT),
     ),
     "uncertain_never_dead_lettered": patched(MACHINE, (_dispositions, "_DEFERRED_FOR_RESULTS", ())),
+    "deferrals_spend_nothing": patched(MACHINE, (_consuming, "_DEFERRED", ("commit_uncertain",))),
+    "redelivery_is_paced": patched(MACHINE, (_consuming, "_DEFERRAL_STEP_MS", 0)),
     "retries_are_bounded": RETRIES_FOR_EVER,
     "nonce_accepted_once": wrapping(_signatures, "authenticate", _forget_early),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from duraspec.core import Accepted, Edge, Invariant, Machine, Status, edges
+from duraspec.participant._consuming import consumer_disposition, redelivery_delay
 from duraspec.participant._descriptors import verify_descriptors
 from duraspec.participant._dispositions import (
     command_disposition,
@@ -130,7 +131,10 @@ MACHINE: Machine[Service, Command] = Machine(
         parse_dead_letter_reason,
         http_sign,
         http_verify,
+        consumer_disposition,
+        redelivery_delay,
     ),
+    added_functions=("consumer_disposition", "redelivery_delay"),
     invariants=(
         Invariant(
             "no_pending_committed",

@@ -11,6 +11,7 @@ from duraspec.core import Machine, Rejected, replace
 from duraspec.participant import Action, Gate, HttpMessage, NonceClaim, ResultEnvelope
 from duraspec.saga import Phase
 from duraspec.worlds._data import Pick, around
+from duraspec.worlds._participant import _consuming
 from duraspec.worlds._participant import _data as data
 from duraspec.worlds._properties import Law
 from duraspec.worlds._world import FunctionCall
@@ -201,4 +202,5 @@ def laws_of(machine: Machine[Any, Any]) -> tuple[Law, ...]:
             "While the clock does not go back, a signed message is let in at most once.",
             partial(_nonce_accepted_once, functions),
         ),
+        *_consuming.laws_of(functions),
     )

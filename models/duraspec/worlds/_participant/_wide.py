@@ -9,7 +9,7 @@ from duraspec.core import Accepted, Machine, Rejected, replace
 from duraspec.participant import Command, CommandEnvelope, Deliver, Descriptor, Service
 from duraspec.saga import Phase, RecordedOutcome, StepOutput
 from duraspec.worlds._data import CALLER_DATA, Pick, texts
-from duraspec.worlds._participant import _calls
+from duraspec.worlds._participant import _calls, _consuming
 from duraspec.worlds._participant import _data as data
 from duraspec.worlds._participant._properties import (
     GOALS,
@@ -201,6 +201,7 @@ class AdditionsWorld(WideWorld):
         yield FunctionCall(
             participant.command_disposition, error="version_unknown", retry_attempt=17
         )
+        yield from _consuming.calls(pick)
 
 
 def _descriptor_of(envelope: CommandEnvelope) -> Descriptor:
