@@ -1,6 +1,7 @@
 """The checkout of checkout.py as four processes, each with a database of its own.
 
     python examples/checkout_services.py http                  (pip install uvicorn)
+    python examples/checkout_services.py grpc                  (pip install trustme)
     python examples/checkout_services.py redis://127.0.0.1:6379/0
     python examples/checkout_services.py kafka://127.0.0.1:9092
     python examples/checkout_services.py amqp://guest:guest@127.0.0.1:5672
@@ -33,8 +34,12 @@ from duraspec.sql import Database, Participant, ReplayGuard, Sagas
 from duraspec.workers import (
     Broker,
     CommandReceiver,
+    GrpcServer,
+    GrpcTransport,
     HttpReceiver,
     KafkaTopic,
+    MutualTls,
+    Peers,
     RabbitQueue,
     RedisStream,
     ResultReceiver,
@@ -80,6 +85,40 @@ class OverHttp:
         threading.Thread(target=server.run, args=[[self.listeners[channel]]], daemon=True).start()
 
 
+class OverGrpc:
+    """Each service has a certificate, which real services get from their own authority."""
+
+    def __init__(self, folder: str) -> None:
+        import trustme
+
+        self.folder, authority = folder, trustme.CA()
+        authority.cert_pem.write_to_path(f"{folder}/ca.pem")
+        for name in ("orchestrator", *SERVICES):
+            issued = authority.issue_cert("127.0.0.1")
+            issued.private_key_pem.write_to_path(f"{folder}/{name}.key")
+            issued.cert_chain_pems[0].write_to_path(f"{folder}/{name}.pem")
+        # These sockets only keep free ports for the servers.
+        self.reserved = {each: socket.socket() for each in CHANNELS}
+        for each in self.reserved.values():
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            each.bind(("127.0.0.1", 0))
+
+    def tls(self, name: str) -> MutualTls:
+        stem = f"{self.folder}/{name}"
+        return MutualTls(f"{stem}.pem", f"{stem}.key", ca_file=f"{self.folder}/ca.pem")
+
+    def sender(self, channel: str, producer: str) -> Transport:
+        port = self.reserved[channel].getsockname()[1]
+        return GrpcTransport(f"https://127.0.0.1:{port}", self.tls(producer))
+
+    def listen(self, channel: str, receiver: Receiver, _: Database, worker: Worker) -> None:
+        service, what = channel.split(".")
+        tls = self.tls(service if what == "commands" else "orchestrator")
+        server = GrpcServer(tls, port=self.reserved[channel].getsockname()[1], reuse_port=True)
+        peer = Peers.from_file(f"{self.folder}/{receiver.producer}.pem")
+        worker.listen(server.accept(receiver, peer=peer))
+
+
 class OverBroker:
     """Whoever may write to a channel is its producer, so the broker's permissions must say who."""
 
@@ -94,13 +133,15 @@ class OverBroker:
         worker.consume(self.broker(name), receiver, group=name)
 
 
-Network = OverHttp | OverBroker
+Network = OverHttp | OverGrpc | OverBroker
 
 
-def network_at(url: str, prefix: str) -> Network:
+def network_at(url: str, prefix: str, folder: str) -> Network:
     match url.partition("://"):
         case "http", _, "":
             return OverHttp()
+        case "grpc", _, "":
+            return OverGrpc(folder)
         case "redis" | "rediss", _, _:
             return OverBroker(partial(RedisStream, url), prefix)
         case "kafka", _, servers:
@@ -145,8 +186,8 @@ def main() -> None:
     parser.add_argument("transport")
     parser.add_argument("--prefix", default="checkout", help="of the streams, topics or queues")
     options = parser.parse_args()
-    network = network_at(options.transport, options.prefix)
     with TemporaryDirectory() as folder:
+        network = network_at(options.transport, options.prefix, folder)
         services = [
             multiprocessing.Process(target=serve, args=(name, folder, network)) for name in SERVICES
         ]

@@ -9,11 +9,23 @@ import secrets
 import socket
 import threading
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
 from duraspec.sql import ReplayGuard
-from duraspec.workers import HttpReceiver, KafkaTopic, RabbitQueue, RedisStream, SignedHttp
+from duraspec.workers import (
+    GrpcServer,
+    GrpcTransport,
+    HttpReceiver,
+    KafkaTopic,
+    MutualTls,
+    RabbitQueue,
+    RedisStream,
+    SignedHttp,
+)
 from tests.support import require, require_module
+from tests.support.certificates import Issuer
 from tests.support.databases import _answers
 from tests.support.kafka import MockCluster
 
@@ -106,6 +118,24 @@ def _serving(app, port):
         finally:
             server.should_exit = True
             thread.join()
+
+
+class Grpc(ServerWay):
+    def set_up(self, stack):
+        issuer = Issuer(Path(stack.enter_context(TemporaryDirectory())))
+        self.ca_file = issuer.ca_file
+        self.certificates = {end: issuer.issue(end) for end in ("sender", "receiver")}
+        super().set_up(stack)
+
+    def tls(self, end):
+        return MutualTls(self.certificates[end], ca_file=self.ca_file)
+
+    def sender(self, channel, receiver):
+        return GrpcTransport(f"https://127.0.0.1:{self.ports[channel]}", self.tls("sender"))
+
+    def listen(self, channel, receiver, database, worker, stack, **options):
+        server = GrpcServer(self.tls("receiver"), port=self.ports[channel], reuse_port=True)
+        worker.listen(server.accept(receiver, peer=self.tls("sender").fingerprint))
 
 
 class BrokerWay(Way):
@@ -232,6 +262,7 @@ class RabbitMq(BrokerWay):
 WAYS = {
     "in_process": InProcess,
     "http": Http,
+    "grpc": Grpc,
     "redis": Redis,
     "kafka": Kafka,
     "rabbitmq": RabbitMq,

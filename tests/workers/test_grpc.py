@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -277,6 +278,27 @@ def test_a_handler_that_outlasts_the_deadline_still_commits_once(door):
         go_on.set()
     eventually(lambda: door.send() == Acknowledged())
     assert len(door.trip.calls) == 1
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_worker_that_stops_finishes_its_calls_but_not_for_ever(door, hangs):
+    entered, go_on, server = threading.Event(), threading.Event(), door.replica()
+    door.trip.before = lambda call: entered.set() or (go_on.wait() and None)
+    worker = Worker(shutdown_timeout=0.2 if hangs else PATIENCE).listen(server)
+    with ThreadPoolExecutor() as threads:
+        try:
+            with worker:
+                address = eventually(lambda: server.address)
+                sending = threads.submit(door.send, to=address, timeout=PATIENCE)
+                entered.wait()
+                worker.stop()
+                eventually(lambda: door.send(to=address).message.startswith("no_connection"))
+                if not hangs:
+                    go_on.set()
+            assert type(sending.result()) is (Unknown if hangs else Acknowledged)
+        finally:
+            go_on.set()
+    assert server.address is None
 
 
 class Counting(CommandReceiver):

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import pickle
 import ssl
 import textwrap
 from datetime import UTC, datetime, timedelta
@@ -12,7 +13,7 @@ from duraspec._internal.clock import VirtualClock, current_clock, use_clock
 from duraspec.core import DuraspecError
 from duraspec.credentials import result_contract
 from duraspec.sql import ReplayGuard
-from duraspec.workers import GrpcServer, Keys, MutualTls, Peers, SignedHttp
+from duraspec.workers import GrpcServer, GrpcTransport, Keys, MutualTls, Peers, SignedHttp
 from tests.support.certificates import Issuer
 
 A, B, C = "ab" * 32, "cd" * 32, "ef" * 32
@@ -213,6 +214,27 @@ def test_certificates_that_will_not_do_get_their_cause(files):
             files.load(*arguments)
     with pytest.raises(DuraspecError, match="another password"):
         files.load(leaf, locked, password="shut")
+
+
+def test_a_certificate_for_servers_only_is_refused_for_a_client(files):
+    from cryptography import x509
+    from cryptography.hazmat.primitives.hashes import SHA256
+
+    key = files.forms.load_pem_private_key(files.key.encode(), None)
+    model = x509.load_pem_x509_certificate(files.leaf.encode())
+    period = model.not_valid_before_utc, model.not_valid_after_utc
+    builder = x509.CertificateBuilder(model.subject, model.subject, key.public_key(), 1, *period)
+    usage = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH])
+    certificate = builder.add_extension(usage, False).sign(key, SHA256())
+    tls = files.load(certificate.public_bytes(files.forms.Encoding.PEM))
+    GrpcServer(tls, port=0)
+    with pytest.raises(DuraspecError, match="lacks clientAuth"):
+        GrpcTransport("localhost:1", tls)
+
+
+def test_a_transport_with_a_fixed_key_can_still_be_pickled():
+    copy = pickle.loads(pickle.dumps(SignedHttp("http://a/", producer="a", key=A)))
+    assert copy._keys.result_contract == result_contract(A)
 
 
 def test_a_peer_is_the_same_however_it_is_written(files):

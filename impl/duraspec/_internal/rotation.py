@@ -32,15 +32,22 @@ _MOST_FILE_BYTES = 1 << 20
 
 log = logging.getLogger("duraspec.workers")
 
+# One for all, so that a transport can be pickled, and a fork never inherits it from another thread.
+_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
+
 
 class Rotating(ABC, Generic[Value]):
     """Credentials of one kind. Any thread may use them."""
 
     _noun: ClassVar[str]
+    _lock = _LOCK
 
     def __init__(self, overlap: timedelta | float) -> None:
         self._overlap_ms = overlap_ms(overlap)
-        self._lock = threading.RLock()
         self._ring = Keyring(0, (), ())
         self._values: dict[str, Value] = {}
         self._files: Sequence[Path] = ()

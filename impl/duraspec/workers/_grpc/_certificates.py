@@ -57,9 +57,23 @@ def leaves(certificates: list[Any]) -> list[Any]:
 
 
 def names_of(certificate: Any) -> set[object]:
-    names = library("cryptography.x509").SubjectAlternativeName
-    extensions = (each.value for each in certificate.extensions)
-    return {name for each in extensions if isinstance(each, names) for name in each}
+    return _listed_in(certificate, "SubjectAlternativeName")
+
+
+def require_use(certificate: Any, role: str, path: Path) -> None:
+    """The other end would only close the connection, and say nothing of why."""
+    allowed = _listed_in(certificate, "ExtendedKeyUsage")
+    needed = getattr(library("cryptography.x509").ExtendedKeyUsageOID, f"{role.upper()}_AUTH")
+    if allowed and needed not in allowed:
+        raise DuraspecError(
+            f"the certificate in {path} is not for a {role}: its key usage lacks {role}Auth"
+        )
+
+
+def _listed_in(certificate: Any, extension: str) -> set[object]:
+    kind = getattr(library("cryptography.x509"), extension)
+    values = (each.value for each in certificate.extensions)
+    return {item for each in values if isinstance(each, kind) for item in each}
 
 
 def fingerprint(certificate: Any) -> str:

@@ -34,10 +34,6 @@ from duraspec.workers._transport import Message, Sent
 
 _MOST_CALLS = 1_000
 _OVERLOADED = Retryable("overloaded")
-_OPTIONS = {
-    "grpc.so_reuseport": 0,  # Else two servers on one port would share its calls in silence.
-    "grpc.max_receive_message_length": MOST_BYTES + 4,  # With the field's tag and length.
-}
 
 
 class Binding(NamedTuple):
@@ -52,19 +48,28 @@ class Binding(NamedTuple):
 class GrpcServer:
     """The `Deliver` services over mutual TLS, which `Worker.listen` runs.
 
-    Port 0 takes a free one. While the server listens, `address` says where.
+    Port 0 takes a free one. While the server listens, `address` says where. With `reuse_port`,
+    several processes can listen on one port.
     """
 
-    def __init__(self, tls: MutualTls, *, port: int, host: str = "127.0.0.1") -> None:
+    def __init__(
+        self, tls: MutualTls, *, port: int, host: str = "127.0.0.1", reuse_port: bool = False
+    ) -> None:
         _options.require(tls, MutualTls, "tls")
         _options.require(host, str, "host")
         self._host = f"[{host}]" if ":" in host and not host.startswith("[") else host
         if not is_integer(port, 0, 65_535) or not target_of(f"{self._host}:1") or "/" in host:
             raise DuraspecError("host should be a name or an IP address, and port 0 to 65535")
         self._tls, self._port = tls, port
+        self._options = {
+            "grpc.so_reuseport": int(
+                bool(reuse_port)
+            ),  # gRPC's default hides a port that is taken.
+            "grpc.max_receive_message_length": MOST_BYTES + 4,  # With the field's tag and length.
+        }
         self._bindings: dict[str, list[Binding]] = {}
         self.address: str | None = None
-        tls._is_a_servers = True
+        tls._use_for("server")
 
     def accept(self, receiver: Receiver, *, peer: str | Peers) -> Self:
         """Hand a receiver the calls of `peer`: a certificate's fingerprint, or `Peers`."""
@@ -144,7 +149,7 @@ class Serving(Job):
     def _bind(self, health: Any) -> int:
         grpc = library("grpc")
         server = self._server = grpc.aio.server(
-            options=list(_OPTIONS.items()), maximum_concurrent_rpcs=2 * _MOST_CALLS
+            options=list(self._terms._options.items()), maximum_concurrent_rpcs=2 * _MOST_CALLS
         )
         library("grpc_health.v1.health_pb2_grpc").add_HealthServicer_to_server(health, server)
         for kind in self._terms._bindings:

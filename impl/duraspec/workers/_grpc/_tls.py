@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any, Literal
 
 from duraspec._internal.rotation import OVERLAP, FilePath, Listed, Rotating, file_named
 from duraspec.core import DuraspecError, is_digest
@@ -45,8 +46,8 @@ class MutualTls(Rotating[bytes]):
         if not isinstance(password, str | bytes | None):
             raise DuraspecError(f"password should be text, not {type(password).__name__}")
         self._password = password.encode() if isinstance(password, str) else password
-        self._names: set[object] = set()
-        self._is_a_servers = False
+        self._roles: set[str] = set()
+        self._key = self._chain = b""
         named = {"certificate": certificate, "key": key or certificate, "ca_file": ca_file}
         self._follow([file_named(path, option) for option, path in named.items()])
 
@@ -54,7 +55,15 @@ class MutualTls(Rotating[bytes]):
     def fingerprint(self) -> str:
         """The name by which peers know this process: `sha256:` and 64 hexadecimal digits."""
         self._refresh()
-        return f"sha256:{self._fingerprint}"
+        return f"sha256:{pem.fingerprint(self._leaf())}"
+
+    def _use_for(self, role: Literal["client", "server"]) -> None:
+        with self._lock:
+            pem.require_use(self._leaf(), role, self._files[0])
+            self._roles.add(role)
+
+    def _leaf(self) -> Any:
+        return pem.certificates_in(self._chain.decode(), self._files[0])[0]
 
     def _handshake(self) -> Handshake:
         with self._lock:
@@ -66,8 +75,10 @@ class MutualTls(Rotating[bytes]):
         certificates = pem.certificates_in(texts[0], certificate_file)
         key = pem.private_key_in(texts[1], key_file, self._password)
         chain = pem.chain_of(key, certificates, key_file, certificate_file)
-        names = pem.names_of(chain[0])
-        if self._is_a_servers and self._names and not names & self._names:
+        for role in self._roles:
+            pem.require_use(chain[0], role, certificate_file)
+        known_as = pem.names_of(self._leaf()) if "server" in self._roles else None
+        if known_as and not known_as & pem.names_of(chain[0]):
             raise DuraspecError(
                 f"the certificate in {certificate_file} has none of this server's names, "
                 "so its clients would refuse it: a new name needs a restart"
@@ -75,7 +86,6 @@ class MutualTls(Rotating[bytes]):
         authorities = pem.certificates_in(texts[2], ca_file)
         self._publish({pem.fingerprint(it): pem.certificate_pem(it) for it in authorities}, at)
         self._key, self._chain = pem.key_pem(key), b"".join(map(pem.certificate_pem, chain))
-        self._names, self._fingerprint = names, pem.fingerprint(chain[0])
 
 
 class Peers(Listed[str]):

@@ -52,6 +52,7 @@ class GrpcTransport(Transport):
         if server_name is not None and (not target_of(server_name) or "/" in server_name):
             raise DuraspecError("server_name should be the name of a host")
         self._discover = replicas if callable(replicas) else _fixed(replicas)
+        tls._use_for("client")
         self._tls = tls
         self._server_name = server_name
         self._seconds = _options.seconds(timeout, "timeout")
