@@ -1,5 +1,6 @@
 """The reference implementation: every machine, stored in SQLite, PostgreSQL, MariaDB or MySQL."""
 
+from duraspec.sql._capability import Capabilities
 from duraspec.sql._completion import CompletionLease, Completions
 from duraspec.sql._database import AuditEntry, Database
 from duraspec.sql._errors import (
@@ -49,6 +50,7 @@ __all__ = [
     "AuditEntry",
     "BatchAttempt",
     "BatchStep",
+    "Capabilities",
     "Changed",
     "CommitUnknownError",
     "CompletionLease",

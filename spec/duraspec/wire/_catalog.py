@@ -17,6 +17,7 @@ _LOCATIONS = {
     "saga_store": "duraspec.saga.store:MACHINE",
     "participant": "duraspec.participant:MACHINE",
     "credentials": "duraspec.credentials:MACHINE",
+    "capability": "duraspec.capability:MACHINE",
 }
 MACHINE_NAMES = tuple(_LOCATIONS)
 """The names of the machines that duraspec specifies."""
