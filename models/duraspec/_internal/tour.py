@@ -81,9 +81,27 @@ def tour_of(world: AnyWorld) -> Tour:
     return tour
 
 
+class Ways:
+    """The way to each edge and goal of one world. The search goes only as far as it is asked."""
+
+    def __init__(self, world: AnyWorld, *, added: bool) -> None:
+        wanted = _wanted(world, added=added)
+        self.destinations = [item for item in wanted if item[0] != "reasons"]
+        self._search = _Search(world, wanted)
+        self._progress = self._search.visit_states()
+
+    def to(self, destination: Item) -> list[Transition]:
+        """The same history whenever it is asked for, and an empty one if none is found."""
+        first = self._search.first
+        while destination not in first and next(self._progress, False):
+            pass
+        return first[destination].path() if destination in first else []
+
+
 class _Search:
     def __init__(self, world: AnyWorld, wanted: list[Item], earlier: Tour | None = None) -> None:
         self.tour = Tour(world)
+        self.first: dict[Item, Transition] = {}
         self._items, self._marks, self._states = _Novelty(), _Novelty(), _Novelty()
         self._wanted = wanted
         self._covered = set(earlier.witnesses if earlier else ())
@@ -99,11 +117,12 @@ class _Search:
         self._attempts = {edge: 0 for edge in world.machine.edges if ("edges", str(edge)) in wanted}
 
     def run(self) -> Tour:
-        self._visit_states()
+        for _ in self.visit_states():
+            pass
         self._call_functions()
         return self.tour
 
-    def _visit_states(self) -> None:
+    def visit_states(self) -> Iterator[bool]:
         start = self._start
         self.tour.nodes.append(start)
         for flavour in range(_FLAVOURS_AT_START):
@@ -117,6 +136,7 @@ class _Search:
             self._expand(node, flavour)
             if self._tried >= _LEAST_COMMANDS:
                 self._seek_missing_edges()
+            yield True
 
     def _seek_missing_edges(self) -> None:
         """The edges take turns, and together get as much as the broad search."""
@@ -153,6 +173,8 @@ class _Search:
                 self._consider(transition, rank)
 
     def _rank(self, transition: Transition, boundaries: Sequence[Hashable]) -> Rank:
+        for item in transition.covers:
+            self.first.setdefault(item, transition)
         situation = transition.parent.status, transition.name, _result_of(transition)
         # A deadline that the last command has moved is another deadline.
         details: list[Hashable] = [(_late_arrival(transition.parent), each) for each in boundaries]
