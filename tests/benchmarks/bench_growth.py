@@ -97,5 +97,5 @@ def test_backlog(contest):
             queue.install(url := stack.enter_context(own_database()))
             contenders[f"{backlog:,} waiting"] = partial(working_off, url, backlog, scaled(9_000))
         large, small = contest.run(contenders, rounds=3).values()
-    contest.report("10x backlog", small.rate_over(large), at_most=MOST_GROWTH)
+    contest.report("10x backlog", small.rate_over(large), at_most=1.15)
     contest.report("10x backlog: memory", large.memory_over(small), at_most=1.1)

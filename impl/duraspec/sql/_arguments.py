@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from enum import StrEnum
 from functools import cache, wraps
+from operator import call
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -135,10 +136,11 @@ def _several(item: _Rule | None) -> _Rule:
 
 def _pair(members: Sequence[Any]) -> _Rule:
     rules = list(map(_rule, members))
+    checks = [rule.fits if rule else _instance_of(object) for rule in rules]
 
     def fits(value: object) -> bool:
         if not isinstance(value, tuple | list) or len(value) != len(rules):
             return False
-        return all(rule is None or rule.fits(each) for rule, each in zip(rules, value, strict=True))
+        return all(map(call, checks, value))
 
     return _Rule(fits, f"({', '.join(rule.wording if rule else 'any value' for rule in rules)})")

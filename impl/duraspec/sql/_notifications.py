@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sqlalchemy import BigInteger, Executable, bindparam, func, select
 
 from duraspec._internal.connections import ConnectionReserve
+from duraspec._internal.topics import kind_of
 from duraspec.sql._connector import Connector
 from duraspec.sql._errors import StoreError
 
@@ -142,6 +143,9 @@ class Listener:
 
     def wait(self, seconds: float) -> frozenset[str]:
         """The kinds of store that got work since the last call. Empty if the time ran out."""
+        return frozenset(map(kind_of, self._wait_for_topics(seconds)))
+
+    def _wait_for_topics(self, seconds: float) -> frozenset[str]:
         if self._switchovers != self._connector.switchovers:
             self._switchovers = self._connector.switchovers
             self._hang_up()

@@ -6,13 +6,14 @@ claims for each only as much as its limit and its breaker allow. The rest stays 
 
 import asyncio
 import math
-from collections import ChainMap, Counter
+from collections import ChainMap, Counter, deque
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from duraspec._internal.clock import clock_of
 from duraspec._internal.stepping import Step
+from duraspec._internal.topics import topic_of
 from duraspec.outbox.store.rules import LEASED
 from duraspec.sql import Attempt, CommitUnknownError, Database, Outbox
 from duraspec.workers._isolation import Isolation
@@ -32,13 +33,13 @@ _FORGET_SECONDS = 60
 class Dispatcher(Job):
     """Sends the messages of one outbox."""
 
-    topic = "outbox"
     database: Database
 
     def __init__(
         self, outbox: Outbox, routes: Routes, runtime: Runtime, isolation: Isolation
     ) -> None:
         self.database = outbox.database
+        self.topic = topic_of("outbox", outbox.name)
         self._outbox = outbox
         self._routes = routes
         self._runtime = runtime
@@ -54,6 +55,8 @@ class Dispatcher(Job):
         self._destinations: dict[str, Destination] = {}
         self._due: dict[str, None] = {}
         """The destinations that have something due, in the order of their turns."""
+        self._lately_due: deque[tuple[str, ...]] = deque(maxlen=2)
+        self._was_woken = False
         self._with_suspects: set[str] = set()
         self._retrying_suspects: asyncio.Task[None] | None = None
         self._claims = 0
@@ -72,6 +75,7 @@ class Dispatcher(Job):
         await self._sends.finished()
 
     def wake(self) -> None:
+        self._was_woken = True
         self._poll_at = min(self._poll_at, self._earliest_poll_at)
         self._wakeup.set()
 
@@ -81,6 +85,7 @@ class Dispatcher(Job):
     async def _claim_until_stopped(self) -> None:
         while not self._runtime.stopping:
             if self._loop.time() >= self._poll_at:
+                self._claim_before_asking()
                 if self._claiming:  # One that came back short would undo what the poll finds.
                     await asyncio.wait(self._claiming)
                 await self._poll()
@@ -100,6 +105,18 @@ class Dispatcher(Job):
 
     # Finding work.
 
+    def _claim_before_asking(self) -> None:
+        """If work is announced, and one destination got it twice running, it is likely its turn."""
+        was_woken, self._was_woken = self._was_woken, False
+        is_announced = was_woken and self.database in self._runtime.listening
+        if not is_announced or self._due or self._isolation.is_active or self._with_suspects:
+            return
+        match list(self._lately_due):
+            case [(earlier,), (later,)] if earlier == later:
+                self._due = {later: None}
+                if quotas := self._quotas(self._loop.time()):
+                    self._start_claim(quotas)
+
     async def _poll(self) -> None:
         """Learn which destinations have something due, and when to ask again."""
         self._poll_at = self._loop.time() + self._runtime.poll_seconds(self.database)
@@ -112,10 +129,12 @@ class Dispatcher(Job):
         found = self._routed(due.destinations)
         if not due.is_complete:
             found += await self._behind_the_backlog()
+        if found:
+            self._lately_due.append(tuple(dict.fromkeys(found)))
         in_turn = set(found).intersection(self._due)
         self._due = dict.fromkeys([*(name for name in self._due if name in in_turn), *found])
         self._with_suspects = set(self._routed(due.with_suspects))
-        # A wake-up does not say which outbox it is for, and a busy one must not keep all polling.
+        # Work for another worker's destinations, or other outboxes, must not keep this one polling.
         self._earliest_poll_at = -math.inf if found else now + _LEAST_PAUSE_SECONDS
         if now >= self._forget_at:
             self._forget_at = now + _FORGET_SECONDS
@@ -261,8 +280,7 @@ class Dispatcher(Job):
         self._slow_start.spend((served[each.destination] for each in begun), now)
         for destination in served.values():
             destination.circuit.sending(now)
-        for attempt in begun:
-            self._sends.start(attempt, served[attempt.destination], asked_at)
+        self._sends.start(begun, served, asked_at)
         self._runtime.activity += bool(begun)
         return begun
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from duraspec._internal.connections import ConnectionReserve
 from duraspec._internal.errors import summary
 from duraspec._internal.stepping import Step
+from duraspec._internal.topics import kind_of
 from duraspec.sql import CommitUnknownError, Database, RetryableError, UnavailableError
 from duraspec.workers._metrics import Measure, Metrics
 from duraspec.workers._threads import in_thread
@@ -133,7 +134,9 @@ class Runtime:
     def wake(self, database: Database | None = None, topics: frozenset[str] = frozenset()) -> None:
         """Wake every job, or those that a database has announced work for."""
         for job in self.jobs:
-            if database is None or (job.database is database and job.topic in topics):
+            # Release 0.1.0 announces only the kind of store.
+            is_named = job.topic and not topics.isdisjoint((job.topic, kind_of(job.topic)))
+            if database is None or (job.database is database and is_named):
                 job.wake()
 
     def work_done(self) -> None:

@@ -1,7 +1,7 @@
 """Attempts from their `begin` to their settlement: the send, and the timers of its lease."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -12,6 +12,7 @@ from duraspec._internal.outbox_limits import YEAR_MS
 from duraspec.core import replace
 from duraspec.outbox import (
     Ended,
+    Lease,
     Leased,
     Outcome,
     Retryable,
@@ -38,13 +39,13 @@ class Send:
     destination: Destination
     message: Message
     begun_at: float
+    renewed_at: float
+    """The loop's time just before the store was last asked to extend the lease."""
     is_running: bool = True
     is_deferred: bool = False
     task: asyncio.Task[None] | None = None
     timer: asyncio.TimerHandle | None = None
     outcome: Outcome = Unknown()  # noqa: RUF009 (it is frozen)
-    renewed_at: float = 0.0
-    """The loop's time just before the store was last asked to extend the lease."""
 
 
 class Sends:
@@ -78,15 +79,22 @@ class Sends:
         self.held: dict[str, Send] = {}
         """By attempt token, until the outcome is written or the lease given up."""
 
-    def start(self, attempt: Attempt, destination: Destination, begun_at: float) -> None:
-        """Send a message. `begun_at` is the loop's time just before the store was asked."""
-        send = Send(attempt, destination, Message.of(attempt), begun_at, renewed_at=begun_at)
-        self.held[attempt.attempt_token] = send
-        destination.sending += 1
-        if self._loop.time() < self._set_timer(send):
-            send.task = self._loop.create_task(self._send(send))
-        else:  # The process was frozen, and another may have the delivery by now.
-            self._end(send, Retryable("the lease ran out before the send could start"))
+    def start(
+        self, attempts: Iterable[Attempt], destinations: Mapping[str, Destination], begun_at: float
+    ) -> None:
+        """Send messages. `begun_at` is the loop's time just before the store was asked."""
+        started = []
+        for attempt in attempts:
+            message = Message.of(attempt)
+            send = Send(attempt, destinations[message.destination], message, begun_at, begun_at)
+            self.held[attempt.attempt_token] = send
+            send.destination.sending += 1
+            if self._loop.time() < begun_at + _visible_seconds(_lease_of(attempt)):
+                send.task = self._loop.create_task(self._send(send))
+                started.append(send)
+            else:  # The process was frozen, and another may have the delivery by now.
+                self._end(send, Retryable("the lease ran out before the send could start"))
+        self._loop.call_soon(self._set_first_timers, started)  # Some will have ended by then.
 
     async def finished(self, attempts: Iterable[Attempt] | None = None) -> None:
         """Wait until these attempts, or else all, are no longer held."""
@@ -166,12 +174,14 @@ class Sends:
 
     # The lease.
 
-    def _set_timer(self, send: Send) -> float:
-        """Set the timer for the next heartbeat or the deadline, and give the end of visibility."""
-        stage = send.attempt.delivery.stage
-        assert isinstance(stage, Leased)
-        lease = stage.lease
-        visible = (lease.visibility_expires_at - lease.last_activity_at) / 1000
+    def _set_first_timers(self, sends: list[Send]) -> None:
+        for send in sends:
+            if send.is_running:
+                self._set_timer(send)
+
+    def _set_timer(self, send: Send) -> None:
+        """Set the timer for the next heartbeat, or else for the deadline."""
+        lease = _lease_of(send.attempt)
         deadline = send.renewed_at + (lease.attempt_deadline_at - lease.last_activity_at) / 1000
         # The first is sent even if it extends nothing: by it a sweep tells a hang from a crash.
         is_first = send.timer is None
@@ -179,11 +189,10 @@ class Sends:
         if send.timer:
             send.timer.cancel()
         if self._runtime.options.heartbeats and (is_first or can_extend):
-            half_way = send.renewed_at + visible / 2
+            half_way = send.renewed_at + _visible_seconds(lease) / 2
             send.timer = self._loop.call_at(half_way, self._ask_renewal, send, deadline)
         else:
             send.timer = self._loop.call_at(deadline, self._overran, send)
-        return send.renewed_at + visible
 
     def _ask_renewal(self, send: Send, deadline: float) -> None:
         send.timer = self._loop.call_at(deadline, self._overran, send)
@@ -258,6 +267,8 @@ class Sends:
         self._on_settled(any(_leaves_work(answer) for _, answer in answers))
 
     def _report(self, send: Send, settled: Attempt | None) -> None:
+        if settled and settled.state is State.ACKNOWLEDGED and not self._runtime.metrics:
+            return
         message, state = send.message, settled.state.value if settled else "stale"
         state = "deferred" if send.is_deferred and state == State.RETRY_SCHEDULED else state
         if state != State.ACKNOWLEDGED:
@@ -283,6 +294,14 @@ class Sends:
 
     def _labels(self, send: Send) -> tuple[str, str]:
         return self._outbox.name, send.destination.route.name
+
+
+def _lease_of(attempt: Attempt) -> Lease:
+    return cast(Leased, attempt.delivery.stage).lease
+
+
+def _visible_seconds(lease: Lease) -> float:
+    return (lease.visibility_expires_at - lease.last_activity_at) / 1000
 
 
 def _leaves_work(answer: Answer | None) -> bool:

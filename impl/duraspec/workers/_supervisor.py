@@ -6,6 +6,7 @@ import threading
 from contextlib import ExitStack, suppress
 from functools import partial
 
+from duraspec._internal.topics import kind_of
 from duraspec.sql import Database, Listener, StoreError
 from duraspec.workers._metrics import Metrics
 from duraspec.workers._runtime import Runtime, StoppingError, current_runtime, log
@@ -86,7 +87,7 @@ async def _is_drained(runtime: Runtime) -> bool:
 
 async def _check_rights(runtime: Runtime, database: Database) -> None:
     """Stop if a job could take no work at all. Warn of any other right that is missing."""
-    machines = {job.topic or "saga" for job in runtime.jobs if job.database is database}
+    machines = {kind_of(job.topic or "saga") for job in runtime.jobs if job.database is database}
     ask = partial(database.missing_grants, machines)
     if grants := await runtime.retry_transient(database, "checking rights", ask):
         log.warning("the database role lacks rights, which these give: %s", " ".join(grants))
@@ -138,5 +139,5 @@ class _ListenerThread:
                     runtime.listening.add(self._database)
                 else:
                     runtime.listening.discard(self._database)
-                if topics := self._listener.wait(5):
+                if topics := self._listener._wait_for_topics(5):
                     runtime.loop.call_soon_threadsafe(runtime.wake, self._database, topics)

@@ -15,8 +15,8 @@ def utf8(text: str) -> bytes:
 
 def framed(*parts: str | bytes) -> bytes:
     """Each part after its length in 8 bytes, so that no two lists of parts look alike."""
-    encoded = (utf8(part) if isinstance(part, str) else part for part in parts)
-    return b"".join(unsigned(len(part), 64) + part for part in encoded)
+    encoded = [utf8(part) if isinstance(part, str) else part for part in parts]
+    return b"".join([len(part).to_bytes(8, "big") + part for part in encoded])
 
 
 def unsigned(number: int, bits: int) -> bytes:

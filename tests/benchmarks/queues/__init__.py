@@ -7,6 +7,7 @@ to the last success, so that no worker's starting or stopping is timed.
 """
 
 BATCH = 100
+OWN_WRITE = "INSERT INTO orders DEFAULT VALUES"
 
 
 def batches(count, size=BATCH):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 
 from duraspec._internal.outbox_limits import MOST_IN_A_BATCH
@@ -14,7 +14,6 @@ from duraspec.outbox.store.rules import Change, id_of
 from duraspec.sql._errors import CorruptRowError, RejectedError, RetryableError, accepted
 from duraspec.sql._outbox import _admission, _history, _messages, _reading
 from duraspec.sql._outbox._deliveries import Deliveries, Stored
-from duraspec.sql._outbox._queries import TOPIC
 from duraspec.sql._outbox._results import Changed
 
 _MOST_TRIES = 25
@@ -47,6 +46,8 @@ def advance(
         raise RejectedError(Reason.INVALID_INPUT, subject)
     names = {stored.number: name for name, stored in remembered.items()} if skip_locked else {}
     locked = {names[number] for number in rows.lock_unless_locked(names)}
+    if not locked:
+        return change(rows, commands, remembered)
     free = [command for command in commands if command.delivery_id not in locked]
     decided = iter(change(rows, free, remembered))
     skipped = Decided(0, Rejected(Contention.ROW_LOCKED))
@@ -80,9 +81,8 @@ def change(
                 )
         swaps.sort(key=lambda swap: swap[0].number)  # Two batches then lock in the same order.
         written = rows.write(swaps, commands[0].now if swaps else 0, remembered=not fresh)
-        for (stored, verdict), done in zip(swaps, written, strict=True):
-            if done:
-                decided[id_of(stored.delivery)] = Decided(stored.number, verdict)
+        for stored, verdict in compress(swaps, written):
+            decided[id_of(stored.delivery)] = Decided(stored.number, verdict)
         pending = [command for command in pending if command.delivery_id not in decided]
         if not pending:
             return [decided[command.delivery_id] for command in commands]
@@ -117,7 +117,7 @@ def operate(rows: Deliveries, command: Change, actor: str | None) -> Changed:
         outbox.open_at_most = open_before + 1
         rows.settings_table.save_counters(transaction, outbox)
     if reopens or isinstance(command, OperatorRetryNow):
-        transaction.wake(TOPIC)
+        rows.wake()
     for event in done.effects:
         details = {"from": event.previous_state, "to": event.state}
         details |= {"reason": why} if (why := getattr(command, "reason", None)) else {}

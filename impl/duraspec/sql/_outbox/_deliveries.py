@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from sqlalchemy import Connection
 
+from duraspec._internal.topics import topic_of
 from duraspec.core import Accepted, Malformed
 from duraspec.outbox import Delivery, Event, Leased, Receipt, receipt
 from duraspec.outbox.store import Command, Policy, Reason
@@ -14,7 +15,7 @@ from duraspec.sql import _statements as statements
 from duraspec.sql._errors import CorruptRowError, RejectedError, UnavailableError
 from duraspec.sql._outbox import _history
 from duraspec.sql._outbox._mapping import PROGRESS_COLUMNS, delivery_in, new_row, progress
-from duraspec.sql._outbox._queries import TOPIC, PagedQuery, Queries
+from duraspec.sql._outbox._queries import PagedQuery, Queries
 from duraspec.sql._outbox._settings import OutboxRow, SettingsTable
 from duraspec.sql._rows import sound
 from duraspec.sql._statements import Row
@@ -119,10 +120,10 @@ class Deliveries:
         transaction = self.transaction
         rows = [new_row(self.store, delivery, counted=counted) for delivery in deliveries]
         if transaction.dialect == "postgresql":
-            batch = {"batch": statements.packed(rows)}
-            inserted = transaction.execute(self.queries.insert_batch, batch)
-            numbers = {each.delivery_id: each.number for each in inserted.all()}
-            transaction.wake(TOPIC)
+            used = tuple(sorted(set().union(*rows)))  # Mostly a third of the columns.
+            insert = statements.insert_batch(self.queries.table, used, ("delivery_id", "number"))
+            numbers = dict(transaction.execute(insert, {"batch": statements.packed(rows)}).all())
+            self.wake()
             return numbers
         if transaction.dialect == "sqlite" and len(rows) > 1:
             blank = dict.fromkeys(sorted({name for row in rows for name in row}))
@@ -176,6 +177,10 @@ class Deliveries:
         for _, verdict in changes if self.sink else ():
             self.publish(verdict.effects, verdict.state)
 
+    def wake(self) -> None:
+        """Tell this outbox's idle workers, after the commit, that there is work."""
+        self.transaction.wake(topic_of("outbox", self.store))
+
     def publish(self, events: Iterable[Event], delivery: Delivery) -> None:
         """Hand events to the application's sink, within this transaction."""
         for event in events if self.sink else ():
@@ -199,7 +204,7 @@ class Deliveries:
         following = self._lock_next_holder(values)
         if following and following["phase"] == "waiting" and following["due_at"] is None:
             self.transaction.execute(self.queries.bring_back, {"chosen": following["number"]})
-            self.transaction.wake(TOPIC)
+            self.wake()
 
     def _lock_next_holder(self, values: Row) -> Row | None:
         transaction, queries = self.transaction, self.queries

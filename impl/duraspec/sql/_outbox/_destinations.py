@@ -7,7 +7,6 @@ from dataclasses import asdict, fields
 from duraspec.outbox.store import DestinationControl, Hold, rules
 from duraspec.sql._errors import RetryableError
 from duraspec.sql._outbox._deliveries import Deliveries
-from duraspec.sql._outbox._queries import TOPIC
 from duraspec.sql._statements import Row
 
 Controls = dict[str, DestinationControl]
@@ -61,7 +60,7 @@ def change(rows: Deliveries, command: rules.Control, actor: str | None, why: Row
         return
     rows.transaction.update(table, asdict(after), where=key)
     if not isinstance(command, Hold):
-        rows.transaction.wake(TOPIC)
+        rows.wake()
         details = {each: value for each, value in why.items() if value is not None}
         entry = ("destination", rows.store, name, action)
         rows.transaction.audit(*entry, at=command.now, actor=actor, details=details or None)

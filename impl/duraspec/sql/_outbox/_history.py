@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Table, select
 
-from duraspec.outbox import Delivery, Ended, Leased, RetryScheduled, State
+from duraspec.outbox import Delivery, Ended, Leased, Queued, State
 from duraspec.sql._outbox._results import PastAttempt
 from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction
@@ -18,17 +18,13 @@ MOST_KEPT = 20
 
 def ended_attempt(before: Delivery, after: Delivery, now: int) -> PastAttempt | None:
     """The attempt that needs a row because of this change, if one does."""
-    if before.state is State.ACKNOWLEDGED:  # It is being sent again.
-        return _acknowledgement(before)
     stage = after.stage
-    was_given_back = after.attempt < before.attempt
-    if not isinstance(before.stage, Leased) or isinstance(stage, Leased) or was_given_back:
+    if isinstance(stage, Queued):  # If it was acknowledged, it is being sent again.
+        return _acknowledgement(before)
+    failure, was_given_back = after.failure, after.attempt < before.attempt
+    if failure is None or was_given_back or not isinstance(before.stage, Leased):
         return None
-    if isinstance(stage, RetryScheduled):
-        return PastAttempt(after.attempt, now, stage.state, stage.last_failure.message)
-    if isinstance(stage, Ended) and stage.failure is not None:
-        return PastAttempt(after.attempt, now, stage.state, stage.failure.message)
-    return None
+    return PastAttempt(after.attempt, now, stage.state, failure.message)
 
 
 def record(

@@ -6,6 +6,7 @@ a change writes only the progress, and the payload is never parsed.
 
 import json
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from duraspec._internal.outbox_limits import is_id
@@ -74,6 +75,8 @@ _OPTIONAL_LABELS = (
     "payload_media_type",
     "payload_schema",
 )
+
+_state_named, _policy_named = cache(State), cache(UnknownOutcomePolicy)  # Calling an enum is slow.
 
 
 def new_row(store: str, delivery: Delivery, *, counted: bool) -> dict[str, Any]:
@@ -185,7 +188,7 @@ def _put_failure(row: dict[str, Any], failure: Failure) -> None:
 
 def delivery_in(row: Row, settings: Settings) -> Delivery:
     """Raises `ValueError` or `TypeError` for a corrupt row."""
-    state = State(row["state"])
+    state = _state_named(row["state"])
     due_at = row["available_at"] if row["phase"] == "waiting" else None
     if row["phase"] != PHASES[state] or row["due_at"] not in (None, due_at):
         raise ValueError("its phase or due time does not fit its state")
@@ -221,7 +224,7 @@ def _label(row: Row, settings: Settings) -> Label:
         destination_ref=row["destination_ref"],
         kind=row["kind"],
         payload_digest=row["payload_digest"],
-        unknown_outcome_policy=UnknownOutcomePolicy(row["unknown_outcome_policy"]),
+        unknown_outcome_policy=_policy_named(row["unknown_outcome_policy"]),
         enqueued_at=row["enqueued_at"],
         idempotency_key=row["idempotency_key"],
         external_idempotency_key=row["external_idempotency_key"],

@@ -21,14 +21,12 @@ from sqlalchemy import (
     or_,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import sqlite
 
 from duraspec.sql._hints import led_by, led_by_until, through_index
 from duraspec.sql._outbox._mapping import WAITING_COLUMNS
 from duraspec.sql._schema._builder import Schema
-from duraspec.sql._statements import Names, select_batch, unpacked
-
-TOPIC = "outbox"
+from duraspec.sql._statements import Names, select_batch
 
 
 class PagedQuery(NamedTuple):
@@ -184,19 +182,8 @@ class Queries:
         return in_phase.with_only_columns(func.max(self.column.number))
 
     @cached_property
-    def insert_batch(self) -> Executable:
-        """PostgreSQL: insert what conflicts with nothing, in one statement."""
-        given = {column.name: column.type for column in self.column if not column.primary_key}
-        return (
-            postgresql.insert(self.table)
-            .from_select(list(given), select(unpacked(given)))
-            .on_conflict_do_nothing()
-            .returning(self.column.delivery_id, self.column.number)
-        )
-
-    @cached_property
     def insert_each(self) -> Executable:
-        """SQLite: the same for a list of rows."""
+        """SQLite: insert those of a list of rows that conflict with nothing."""
         insert = sqlite.insert(self.table).on_conflict_do_nothing()
         return insert.returning(self.column.delivery_id, self.column.number)
 
