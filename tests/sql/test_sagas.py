@@ -247,7 +247,7 @@ def test_mistakes_are_named(sagas):
     changed = saga.workflow("checkout", saga.Step("reserve"))
     sagas.start(CHECKOUT, "order")
     for mistake, words in [
-        (lambda: sagas.register(changed), "version 1 of the workflow 'checkout': definition_conf"),
+        (lambda: sagas.register(changed), "version 1 of the workflow 'checkout' .* other steps"),
         (lambda: sagas.start(changed, "a"), "was registered with other steps"),
         (lambda: sagas.start(("checkout", 2**70), "a"), "is not registered"),
         (lambda: sagas.start("checkout", "a"), "workflow should be a Definition or"),

@@ -1,6 +1,7 @@
 """Reading many rows in order. Corrupt ones are logged and take no place, or they would stall it."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, and_, or_, tuple_
@@ -8,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, and_, or_, tuple_
 from duraspec.core import is_integer
 from duraspec.sql._errors import StoreError
 from duraspec.sql._rows import sound
-from duraspec.sql._statements import Row
+from duraspec.sql._statements import Names, Row
 from duraspec.sql._transaction import Transaction
 
 Record = TypeVar("Record")
@@ -32,17 +33,24 @@ def first_sound(
     values: Row | None = None,
 ) -> list[Record]:
     """The first `limit` records past the row `after`, by columns that tell all rows apart."""
-    columns = [query.selected_columns[name] for name in order]
-    query = query.order_by(*columns)
     found: list[Record] = []
     while wanted := limit - len(found):
-        page = query.where(_past(after, columns, transaction.dialect)) if after else query
-        rows = transaction.rows(page.limit(wanted), values)
+        page = _first_page(query, tuple(order), wanted)
+        if after:
+            columns = [query.selected_columns[name] for name in order]
+            page = page.where(_past(after, columns, transaction.dialect))
+        rows = transaction.rows(page, values)
         found += sound(rows, read)
         if len(rows) < wanted:
             break
         after = rows[-1]
     return found
+
+
+@lru_cache(maxsize=256)
+def _first_page(query: Select[Any], order: Names, limit: int) -> Select[Any]:
+    """Building a statement, and finding its compiled form, costs more than reading a short page."""
+    return query.order_by(*(query.selected_columns[name] for name in order)).limit(limit)
 
 
 def _past(row: Row, columns: Sequence[ColumnElement[Any]], dialect: str) -> ColumnElement[bool]:

@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-from sqlalchemy import Table
+from sqlalchemy import Column, Table
 
 from duraspec.core import Json, canonical_json
 from duraspec.sql._errors import CorruptRowError
@@ -18,6 +18,22 @@ from duraspec.wire import WireError, codec
 Record = TypeVar("Record")
 
 log = logging.getLogger("duraspec.sql")
+
+
+class _Member(NamedTuple):
+    """Where a column's value lies in the JSON object."""
+
+    column: str
+    parents: list[str]
+    name: str
+    is_json: bool
+    nullable: bool
+
+
+def _member(column: Column[Any], path: str) -> _Member:
+    *parents, name = path.split(".")
+    is_json = isinstance(column.type, JsonText)
+    return _Member(column.name, parents, name, is_json, bool(column.nullable))
 
 
 class RowMapping(Generic[Record]):
@@ -43,18 +59,18 @@ class RowMapping(Generic[Record]):
         self._rest = rest
         self._check = check
         foreign = {*extra, rest}
-        self._places = [
-            (column, (paths or {}).get(column.name, column.name).split("."))
+        self._members = [
+            _member(column, (paths or {}).get(column.name, column.name))
             for column in table.columns
             if column.name not in foreign
         ]
 
     def row(self, record: Record, **extra: object) -> dict[str, Any]:
         document, row = self._codec.encode(record), dict(extra)
-        for column, path in self._places:
-            value = _take(document, path)
-            is_json = isinstance(column.type, JsonText) and not (value is None and column.nullable)
-            row[column.name] = canonical_json(value) if is_json else value
+        for column, parents, name, is_json, nullable in self._members:
+            value = _take(document, [*parents, name]) if parents else document.pop(name, None)
+            is_plain = not is_json or (value is None and nullable)
+            row[column] = value if is_plain else canonical_json(value)
         if self._rest:
             row[self._rest] = canonical_json(document)
         elif lost := [name for name, value in document.items() if value is not None]:
@@ -76,13 +92,13 @@ class RowMapping(Generic[Record]):
 
     def _document(self, row: Row) -> Json:
         document = json.loads(row[self._rest]) if self._rest else {}
-        for column, (*parents, name) in self._places:
-            value = row[column.name]
+        for column, parents, name, is_json, _ in self._members:
+            value = row[column]
             if value is not None:
                 holder = document
                 for parent in parents:
                     holder = holder.setdefault(parent, {})
-                holder[name] = json.loads(value) if isinstance(column.type, JsonText) else value
+                holder[name] = json.loads(value) if is_json else value
         return document
 
 

@@ -3,10 +3,12 @@
 import secrets
 import tempfile
 from contextlib import ExitStack
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from sqlalchemy import URL, Engine, Table, exists, select
+from sqlalchemy import URL, Engine, Executable, Table, exists, select
 from sqlalchemy.schema import DropTable
 
 from duraspec.sql._database import SCRATCH, Database
@@ -70,12 +72,17 @@ class ScratchDatabase(Database):
     def _tables(self) -> list[Table]:
         return self._backend.schema.metadata.sorted_tables[::-1]
 
-    def _delete_rows(self, transaction: Transaction) -> None:
+    @cached_property
+    def _emptying(self) -> tuple[Executable, list[Executable]]:
+        """A query for which tables have rows, and for each the statement that deletes them."""
         tables = [table for table in self._tables() if table.name != self.prefix + VERSION_TABLE]
-        in_use = transaction.execute(select(*(exists().select_from(each) for each in tables))).one()
-        for table, has_rows in zip(tables, in_use, strict=True):
-            if has_rows:
-                transaction.execute(table.delete())
+        in_use = select(*(exists().select_from(each) for each in tables))
+        return in_use, [each.delete() for each in tables]
+
+    def _delete_rows(self, transaction: Transaction) -> None:
+        in_use, deletions = self._emptying
+        for deletion in compress(deletions, transaction.execute(in_use).one()):
+            transaction.execute(deletion)
 
     def _drop(self, transaction: Transaction) -> None:
         for table in self._tables():

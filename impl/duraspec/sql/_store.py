@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Select, Table, select
@@ -38,8 +39,7 @@ class Store(Checked):
 
     def _select(self, table: Table, index: str | None = None) -> Select[Any]:
         """Select this store's rows."""
-        query = through_index(table, self._backend.schema.name(index)) if index else select(table)
-        return query.where(table.c.store == self.name)
+        return _of_store(table, index and self._backend.schema.name(index), self.name)
 
     def _page(
         self,
@@ -62,7 +62,8 @@ class Store(Checked):
         query = self._select(table, index)
         if leading:
             query = led_by(query, table.c[leading], wanted.pop(leading))
-        query = query.filter_by(**wanted)
+        if wanted:
+            query = query.filter_by(**wanted)
         # With a column that is fixed in the comparison, a page would be sought from the first row.
         while after and order[1:] and filters.get(order[0]) == after[order[0]]:
             del order[0]
@@ -98,6 +99,11 @@ class Store(Checked):
             return keys
 
         return self._run(operation)
+
+
+@lru_cache(maxsize=256)
+def _of_store(table: Table, index: str | None, store: str) -> Select[Any]:
+    return (through_index(table, index) if index else select(table)).where(table.c.store == store)
 
 
 def store_names(database: Database, table: str, **equal: str) -> list[str]:

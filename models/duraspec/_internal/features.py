@@ -1,9 +1,12 @@
 """Optional features: what a case needs, and what a target offers."""
 
+import dataclasses
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
-from itertools import starmap, zip_longest
+from functools import cache, lru_cache
+from itertools import zip_longest
+from operator import attrgetter
 from typing import Any
 
 from duraspec._internal.adapter_session import message_line
@@ -30,25 +33,37 @@ def number_features(*documents: Json) -> frozenset[str]:
     return frozenset({EXACT_NUMBERS}) if inexact else NONE
 
 
-def may_be_inexact(value: Any, earlier: Any = None) -> bool:
-    """A quick look at a typed value, sparing the parts that it shares with an `earlier` one."""
-    if value is earlier or value is None or isinstance(value, str):
-        return False
-    if isinstance(value, int):
-        return abs(value) > MAX_SAFE_INTEGER
-    if isinstance(value, Data):
-        return bool(_PERHAPS_INEXACT.search(f"[{value.text}"))
-    if isinstance(value, tuple):
-        pairs = zip_longest(value, earlier if isinstance(earlier, tuple) else ())
-        return any(starmap(may_be_inexact, pairs))
-    if (names := getattr(value, "__dataclass_fields__", None)) is None:
-        return not isinstance(value, Enum)
-    for name in names:
-        part = getattr(value, name)
-        is_plain = part is None or type(part) is str
-        if not is_plain and may_be_inexact(part, getattr(earlier, name, None)):
+def may_be_inexact(values: Iterable[Any], earlier: Iterable[Any] = ()) -> bool:
+    """A quick look at typed values, sparing the parts that they share with `earlier` ones."""
+    for value, before in zip_longest(values, earlier):
+        if value is before or value is None or (kind := type(value)) is str:
+            continue
+        if kind is int:
+            found = not -MAX_SAFE_INTEGER <= value <= MAX_SAFE_INTEGER
+        elif kind is Data:
+            found = _may_spell_inexact(value.text)
+        elif parts := _parts_of(kind):
+            found = may_be_inexact(parts(value), parts(before) if type(before) is kind else ())
+        else:
+            found = not isinstance(value, bool | str | Enum)
+        if found:
             return True
     return False
+
+
+@cache
+def _parts_of(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    if issubclass(kind, tuple):
+        return iter
+    if not dataclasses.is_dataclass(kind):
+        return None
+    names = [field.name for field in dataclasses.fields(kind)]
+    return attrgetter(*names) if names[1:] else lambda it: [getattr(it, name) for name in names]
+
+
+@lru_cache(maxsize=256)
+def _may_spell_inexact(text: str) -> bool:
+    return bool(_PERHAPS_INEXACT.search(f"[{text}"))
 
 
 def _is_inexact(document: Json) -> bool:

@@ -1,10 +1,10 @@
 """Commands and calls with one member missing, or of the wrong JSON type."""
 
+import dataclasses
 import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from duraspec._internal.traits import traits
 from duraspec.core import Json, Malformed
 from duraspec.wire import WireError
 
@@ -66,8 +66,19 @@ def _wrong_types(value: Json) -> tuple[Json, ...]:
     return ("text", []) if isinstance(value, dict) else ("text", {})
 
 
-def malformed_members(value: object) -> set[str]:
-    return {path for path, kind in traits(value) if kind == Malformed.__name__}
+def malformed_members(value: object, path: str = "") -> set[str]:
+    if isinstance(value, Malformed):
+        return {path}
+    if isinstance(value, tuple | list | frozenset):
+        parts = [(path, each) for each in value]
+    elif isinstance(value, dict):
+        parts = [(f"{path}.{name}", each) for name, each in value.items()]
+    elif dataclasses.is_dataclass(value):
+        parts = [(f"{path}.{it.name}", getattr(value, it.name)) for it in dataclasses.fields(value)]
+    else:
+        return set()
+    inner = ((at, part) for at, part in parts if not isinstance(part, str | int | None))
+    return {found for at, part in inner for found in malformed_members(part, at)}
 
 
 def is_ill_formed(given: object, answer: Json) -> bool:

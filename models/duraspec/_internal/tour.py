@@ -17,8 +17,9 @@ from enum import IntEnum
 from functools import lru_cache
 
 from duraspec._internal.adapter_session import message_line
+from duraspec._internal.features import NONE
 from duraspec._internal.history_tree import AnyWorld, Item, Node, Query, Transition, queries
-from duraspec._internal.traits import Memory, traits
+from duraspec._internal.traits import Traits
 from duraspec.core import Edge, Rejected, command_name
 
 _LEAST_COMMANDS = 8_000
@@ -104,7 +105,8 @@ class _Search:
     def __init__(self, world: AnyWorld, wanted: list[Item], earlier: Tour | None = None) -> None:
         self.tour = Tour(world)
         self.first: dict[Item, Transition] = {}
-        self._items, self._marks, self._states = _Novelty(), _Novelty(), _Novelty()
+        self._items, self._marks = _Novelty(), _Novelty()
+        self._shown, self._states = _TraitNovelty(), _TraitNovelty()
         self._wanted = wanted
         self._covered = set(earlier.witnesses if earlier else ())
         self._queue: list[tuple[tuple[int, ...], int, Node, int]] = []
@@ -113,7 +115,7 @@ class _Search:
         self._misspelled: set[Hashable] = set()
         self._waiting: Counter[Hashable] = Counter()
         self._tried = 0
-        self._memory: Memory = {}
+        self._state_traits, self._text_traits = Traits(), Traits(texts=True)
         self._start = Node(world)
         self._edge_search = _EdgeSearch(self._start)
         self._attempts = {edge: 0 for edge in world.machine.edges if ("edges", str(edge)) in wanted}
@@ -163,7 +165,6 @@ class _Search:
     def _expand(self, node: Node, flavour: int) -> None:
         transitions = [node.after(command) for command in node.offered(flavour)]
         self._tried += len(transitions) + 10
-        self._memory.clear()
         boundaries = _boundaries_among(transitions)
         for transition in transitions:
             rank = self._rank(transition, boundaries.get(transition, ()))
@@ -182,26 +183,28 @@ class _Search:
         details: list[Hashable] = [(_late_arrival(transition.parent), each) for each in boundaries]
         if transition.moves:
             details.append((situation, _late_arrival(transition)))
-        if transition.step.accepted:
-            shown = traits((transition.step.command, transition.step.effects), texts=True)
-            details += [(transition.name, transition.moves, trait) for trait in shown]
+        step, shown = transition.step, None
+        if step.accepted:
+            traits = self._text_traits.of((step.command, step.effects))
+            shown = (transition.name, transition.moves), traits
         elif self._tried <= _LEAST_COMMANDS:
-            details += [
-                (situation[1:], each) for each in traits(transition.step.command, texts=True)
-            ]
-        return self._ranked(transition, [situation, *boundaries], details)
+            shown = situation[1:], self._text_traits.of(step.command)
+        return self._ranked(transition, [situation, *boundaries], details, shown)
 
     def _ranked(
         self,
         question: Transition | Query,
         situations: Iterable[Hashable],
         details: Iterable[Hashable],
+        shown: tuple[Hashable, int] | None = None,
     ) -> Rank:
+        """`shown` are further details: traits, after the setting in which they count."""
         covers = [item for item in question.covers if item not in self._covered]
         news = (
             self._items.note(covers, question),
             self._marks.note(situations, question),
-            self._marks.note(details, question),
+            self._marks.note(details, question)
+            | bool(shown and self._shown.note(*shown, question)),
             True,
         )
         for item in covers if news[0] else ():
@@ -211,17 +214,16 @@ class _Search:
     def _consider(self, transition: Transition, rank: Rank) -> None:
         """Queue a state, so that each way of arriving gets its turn before any gets another."""
         self._edge_search.learn(transition)
-        shown = traits((transition.state, transition.ghost), memory=self._memory)
-        shown |= {
-            ("milestone", each)
-            for each in transition.world.milestones(transition.state, transition.ghost)
-        }
-        shown.add(("arrival", _late_arrival(transition)))
-        fingerprint = hash((frozenset(shown), transition.requires))
+        milestones = transition.world.milestones(transition.state, transition.ghost)
+        shown = self._state_traits.of((transition.state, transition.ghost))
+        shown |= self._state_traits.named(
+            [("arrival", _late_arrival(transition)), *(("milestone", each) for each in milestones)]
+        )
+        fingerprint = shown, transition.requires
         if fingerprint in self._fingerprints and rank > Rank.COVERAGE:
             return
         self._fingerprints.add(fingerprint)
-        novel = self._states.note([(transition.status, trait) for trait in shown], transition)
+        novel = self._states.note(transition.status, shown, transition)
         if novel or rank <= Rank.SITUATION:
             self.tour.nodes.append(transition)
         if novel:
@@ -266,8 +268,8 @@ class _Search:
 
     def _keep(self, query: Query) -> Rank:
         situation = query.name, query.answer.get("reason")
-        shown = traits({"input": query.arguments, **query.answer}, texts=True)
-        rank = self._ranked(query, [situation], [(situation, trait) for trait in shown])
+        shown = self._text_traits.of({"input": query.arguments, **query.answer})
+        rank = self._ranked(query, [situation], (), (situation, shown))
         self.tour.queries[query] = rank
         return rank
 
@@ -297,6 +299,23 @@ class _Novelty:
                 if not question.requires:
                     self._plain.add(mark)
         return new
+
+
+class _TraitNovelty:
+    """As `_Novelty`, for whole sets of traits. In each setting they count anew."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Hashable, dict[frozenset[str], int]] = defaultdict(lambda: {NONE: 0})
+
+    def note(self, setting: Hashable, traits: int, question: Transition | Query) -> bool:
+        seen = self._seen[setting]
+        new = traits & ~seen[NONE]
+        for features, known in seen.items() if new else ():
+            if features <= question.requires:
+                new &= ~known
+        if new:
+            seen[question.requires] = seen.get(question.requires, 0) | new
+        return bool(new)
 
 
 def _result_of(transition: Transition) -> Hashable:

@@ -6,10 +6,12 @@ only moves that end nothing, so the ones that begin with a generous budget go on
 
 import random
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
 
 from duraspec._internal.history_tree import AnyWorld, Node, Transition
 from duraspec.core import Edge, Json, command_name
+from duraspec.wire import machine_codec
 
 _LONGEST = 240
 _MOST_IN_ONE_STATUS = 8
@@ -60,17 +62,21 @@ class _Generator:
 
     def _opening(self, first: Transition) -> Transition:
         """Budgets are set when a record is made, so each takes numbers that none has had."""
-        others = (
-            each for _ in range(_OPENINGS) for each in self._lasting(first.parent, first.name)
-        )
-        options = [first, *(each for each in others if _turns(each))]
-        chosen = max(options, key=lambda it: len({*_numbers(it.command_json)} - self._settings))
+        node, encode = first.parent, machine_codec(self._world.machine).command.encode
+
+        def news(command: Any) -> int:
+            return len({*_numbers(encode(command))} - self._settings)
+
+        offered = [each for _ in range(_OPENINGS) for each in self._offered(node, first.name)]
+        least, ranked = news(first.step.command), [(news(each), each) for each in offered]
+        better = (it for count, it in sorted(ranked, key=lambda it: -it[0]) if count > least)
+        chosen = next(filter(_turns, self._lasting(node, better)), first)
         self._settings.update(_numbers(chosen.command_json))
         return chosen
 
     def _next(self, node: Node) -> Transition | None:
         options, promising = [], 0
-        for transition in self._lasting(node):
+        for transition in self._lasting(node, self._offered(node)):
             options.append(transition)
             promising += not any(self._drawbacks(transition))
             if promising == _CANDIDATES:
@@ -90,15 +96,18 @@ class _Generator:
             any(edge.source is None for edge in turns),
         )
 
-    def _lasting(self, node: Node, only: str | None = None) -> Iterator[Transition]:
-        """The moves that end nothing, in random order, but the promising commands first."""
+    def _offered(self, node: Node, only: str | None = None) -> list[Any]:
+        """In random order, but the promising commands first."""
         offered = node.offered(self._chance.getrandbits(32))
         offered = [each for each in offered if only in (None, command_name(each))]
         self._chance.shuffle(offered)
         status = node.edges[-1].target if isinstance(node, Transition) and node.edges else None
         likely = {edge.command for edge in self._turning if edge.source == status}
-        offered.sort(key=lambda command: command_name(command) not in likely)
-        for transition in map(node.after, offered):
+        return sorted(offered, key=lambda command: command_name(command) not in likely)
+
+    def _lasting(self, node: Node, commands: Iterable[Any]) -> Iterator[Transition]:
+        """The moves that end nothing."""
+        for transition in map(node.after, commands):
             if (
                 transition.moves
                 and not self._ends(transition)

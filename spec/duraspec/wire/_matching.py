@@ -11,6 +11,8 @@ from duraspec.core import Json, Latitude, canonical_json, frozen
 from duraspec.wire._records import Record
 from duraspec.wire._shapes import ANY, CALLER_DATA, PROSE, Shape
 
+_SCALARS = frozenset({str, int, bool, type(None)})
+
 
 @frozen
 class Difference:
@@ -79,8 +81,12 @@ class Matcher:
             return
         members = shape.members(actual)
         for name, value in expected.items():
+            found = actual.get(name)
+            is_same = type(value) is type(found) and type(value) in _SCALARS and value == found
+            if is_same and name not in self._latitude.by_order:
+                continue
             inner = shape if shape is CALLER_DATA else members.get(name, ANY)
-            where, found = f"{path}.{name}" if path else name, actual.get(name)
+            where = f"{path}.{name}" if path else name
             if name in members and name in self._latitude.ignored:
                 continue
             if name in members and name in self._latitude.by_order and value is not None:
@@ -115,10 +121,12 @@ def expectation(shape: Shape, reply: Json) -> Json:
 
 
 def _complete(shape: Shape, document: Json) -> Json:
+    if not isinstance(document, (list, dict)):
+        return document
     shape = shape.narrowed(document)
     if isinstance(document, list):
         return [_complete(shape.item(index), each) for index, each in enumerate(document)]
-    if not isinstance(document, dict) or not (members := shape.members(document)):
+    if not (members := shape.members(document)):
         return document
     fields = shape.fields if isinstance(shape, Record) else ()
     unused = {each.name for each in fields if each.added and each.name not in document}

@@ -81,11 +81,10 @@ class Record(Shape):
             raise ValueError("Input should be an object")
         if self.closed and (unknown := document.keys() - self.members(document).keys()):
             raise ValueError(f"Unknown member {min(unknown)!r}")
-        present = {
-            name: value
-            for name, value in document.items()
-            if value is not None or name in self._null_is_a_value
-        }
+        if not self._flat and None not in document.values():
+            return document
+        kept = self._null_is_a_value
+        present = {name: it for name, it in document.items() if it is not None or name in kept}
         for member in self._flat:
             absent = isinstance(member.shape, Nullable) and member.flat_names.isdisjoint(present)
             present[FLAT_PREFIX + member.name] = None if absent else document
@@ -153,6 +152,13 @@ class Record(Shape):
         return type(value) is self.build
 
     def members(self, document: Json) -> Mapping[str, Shape]:
+        return self._members_with(document) if self._flat else self._own_members
+
+    @cached_property
+    def _own_members(self) -> Mapping[str, Shape]:
+        return self._members_with(None)
+
+    def _members_with(self, document: Json) -> Mapping[str, Shape]:
         found: dict[str, Shape] = {}
         for member in self.fields:
             if member.flat:
@@ -196,6 +202,8 @@ class Tagged(Shape):
             value: record for record in records for value in record.choices()[tag].options
         }
         self._by_class = {record.build: record for record in records}
+        self._members: dict[Shape, Mapping[str, Shape]] = {}
+        """By variant, where they depend on nothing else in the document."""
 
     def validator(self) -> CoreSchema:
         return core_schema.tagged_union_schema(
@@ -221,8 +229,11 @@ class Tagged(Shape):
 
     def members(self, document: Json) -> Mapping[str, Shape]:
         """Those of every variant: a flat union must not keep another variant's members."""
-        found: dict[str, Shape] = {}
-        for record in (*self._by_class.values(), self.narrowed(document)):
-            if record is not self:
-                found.update(record.members(document))
+        own = self.narrowed(document)
+        if found := self._members.get(own):
+            return found
+        records = [each for each in (*self._by_class.values(), own) if isinstance(each, Record)]
+        found = {name: shape for each in records for name, shape in each.members(document).items()}
+        if not any(member.flat for each in records for member in each.fields):
+            self._members[own] = found
         return found

@@ -7,8 +7,6 @@ from functools import partial
 from inspect import iscoroutinefunction
 from typing import Self, TypeAlias
 
-from sqlalchemy import and_, select
-
 from duraspec import participant
 from duraspec._internal.handlers import active_watch
 from duraspec._internal.outbox_limits import MOST_IN_A_BATCH
@@ -27,7 +25,14 @@ from duraspec.sql._paging import first_sound
 from duraspec.sql._participant._batch import Batch, Handling, subject_of
 from duraspec.sql._participant._handler import Handler
 from duraspec.sql._participant._reply import Reply
-from duraspec.sql._participant._rows import Announcement, GateRecord, InboxEntry, Rows, disconnect
+from duraspec.sql._participant._rows import (
+    Announcement,
+    GateRecord,
+    InboxEntry,
+    Rows,
+    commands_with_gates,
+    disconnect,
+)
 from duraspec.sql._saga import Sagas
 from duraspec.sql._store import PURGE_BATCH, Store, store_names
 from duraspec.sql._transaction import Transaction
@@ -246,19 +251,11 @@ class Participant(Store):
 
     def export(self) -> Service | None:
         """Read an announced participant's whole state, as the specification holds it."""
-        gates, inbox = self._rows.gates.table, self._rows.inbox.table
-        same_gate = and_(*(column == inbox.c[column.name] for column in gates.primary_key))
-        query = (
-            select(gates, inbox.c.command_id, inbox.c.gateless_at)
-            .select_from(inbox.outerjoin(gates, same_gate))
-            .where(inbox.c.store == self.name)
-            .order_by(inbox.c.number)
-        )
 
         def operation(transaction: Transaction) -> Service | None:
             if (service := self._announcement(transaction)) is None:
                 return None
-            rows = transaction.rows(query)
+            rows = transaction.rows(commands_with_gates(self._backend.schema), {"store": self.name})
             gated = (row for row in rows if row["gateless_at"] is None and row["store"])
             distinct = {(row["saga_id"], row["step"]): row for row in gated}
             return Service(

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TypeAlias
 
-from sqlalchemy import text
+from sqlalchemy import Executable, and_, bindparam, select, text
 
 from duraspec._internal.handlers import BatchWatch, GateBusyError
 from duraspec.core import Flat, frozen
@@ -70,6 +71,35 @@ def key_of(named: CommandEnvelope | GateRow) -> GateKey:
     return named.saga_id, named.step
 
 
+@lru_cache(maxsize=64)
+def _mappings(
+    schema: Schema,
+) -> tuple[RowMapping[GateRecord], RowMapping[InboxEntry], RowMapping[Announcement]]:
+    gates = RowMapping(
+        GateRecord,
+        schema["participant_gates"],
+        extra=("store", "needs_attention"),
+        check=lambda record: not is_pending(record.row.gate),
+    )
+    inbox = RowMapping(
+        InboxEntry, schema["participant_inbox"], extra=("store", "number", "gateless_at")
+    )
+    return gates, inbox, RowMapping(Announcement, schema["participants"], extra=("store",))
+
+
+@lru_cache(maxsize=64)
+def commands_with_gates(schema: Schema) -> Executable:
+    """Every command that the participant named `store` took, oldest first, beside its gate."""
+    gates, inbox = schema["participant_gates"], schema["participant_inbox"]
+    same_gate = and_(*(column == inbox.c[column.name] for column in gates.primary_key))
+    return (
+        select(gates, inbox.c.command_id, inbox.c.gateless_at)
+        .select_from(inbox.outerjoin(gates, same_gate))
+        .where(inbox.c.store == bindparam("store"))
+        .order_by(inbox.c.number)
+    )
+
+
 class Rows:
     """Every lock is taken by an insert.
 
@@ -79,16 +109,7 @@ class Rows:
 
     def __init__(self, schema: Schema, store: str) -> None:
         self.store = store
-        self.gates = RowMapping(
-            GateRecord,
-            schema["participant_gates"],
-            extra=("store", "needs_attention"),
-            check=lambda record: not is_pending(record.row.gate),
-        )
-        self.inbox = RowMapping(
-            InboxEntry, schema["participant_inbox"], extra=("store", "number", "gateless_at")
-        )
-        self.announcements = RowMapping(Announcement, schema["participants"], extra=("store",))
+        self.gates, self.inbox, self.announcements = _mappings(schema)
 
     def lock_gates(
         self, transaction: Transaction, envelopes: Sequence[CommandEnvelope], now: int

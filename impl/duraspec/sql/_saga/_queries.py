@@ -66,6 +66,7 @@ class Tables:
         self.terms_of_a_start = cache(self._terms_of_a_start)
         self.page = cache(self._page)
         self.all_of = cache(_all_of)
+        self.unfinished_by = cache(self._unfinished_by)
 
     def _through(self, table: Table, index: str, *conditions: ColumnElement[bool]) -> Select[Any]:
         query = through_index(table, self._schema.name(index))
@@ -89,6 +90,11 @@ class Tables:
     def unfinished(self) -> Select[Any]:
         is_unfinished = self.sagas.c.status.in_([status.value for status in UNFINISHED])
         return self._through(self.sagas, "sagas_by_status", is_unfinished)
+
+    def _unfinished_by(self, name: str) -> Select[Any]:
+        column = self.sagas.c[name]
+        counts = self.unfinished.with_only_columns(column, func.count().label("sagas"))
+        return counts.group_by(column)
 
     @cached_property
     def unfinished_count(self) -> Select[Any]:

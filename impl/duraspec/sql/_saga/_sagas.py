@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, TypeVar, Unpack
 
-from sqlalchemy import ColumnElement, Executable, func
+from sqlalchemy import Executable, Table, func
 
 from duraspec import saga
 from duraspec._internal.saga_limits import MOST_CLAIMED, MOST_ITEMS
@@ -505,7 +505,8 @@ class Sagas(Store):
         """
         until = self._tables.sagas.c.waiting_until
         is_busy = () if waiting else (func.coalesce(until, 0) <= self.database.now(),)
-        found = self._unfinished_by("status", *is_busy)
+        rows = self._rows(self._tables.unfinished_by("status").where(*is_busy))
+        found = {row["status"]: row["sagas"] for row in rows}
         return {status: found.get(status, 0) for status in UNFINISHED}
 
     def check_ready(self, definitions: Iterable[Definition]) -> None:
@@ -523,38 +524,29 @@ class Sagas(Store):
 
     def definitions(self) -> list[CatalogEntry]:
         """List the catalog of definitions, by tenant, workflow and version."""
-        mapping = self._tables.definitions
-        return mapping.sound_records(self._rows(self._tables.all_of(mapping.table)))
+        return self._work(self._definitions, read_only=True)
 
     def tenants(self) -> list[Tenant]:
         """List every tenant's limits, and the number of its unfinished sagas."""
-        counts = self._unfinished_by("tenant_id")
-
-        def operation(work: UnitOfWork) -> list[Tenant]:
-            rows = work.transaction.rows(
-                self._tables.all_of(self._tables.tenants), {"store": self.name}
-            )
-            return [catalog.tenant_in(work, row, counts.get(row["tenant_id"], 0)) for row in rows]
-
-        return self._work(operation, read_only=True)
+        return self._work(self._tenants, read_only=True)
 
     def export(self) -> store.Store:
         """Read the whole store as a state of `duraspec.saga.store`. For tests, and at rest."""
         tables = self._tables
-
-        def records(work: UnitOfWork) -> tuple[store.Record, ...]:
-            rows = work.transaction.rows(tables.all_of(tables.sagas), {"store": self.name})
-            return tuple(map(work.record_in, rows))
-
-        timers = map(tables.timers.record, self._rows(tables.all_of(tables.timers.table)))
         commands = map(outgoing_in, self.outbox.export().deliveries)
-        return store.Store(
-            catalog=tuple(self.definitions()),
-            tenants=tuple(self.tenants()),
-            sagas=self._work(records, read_only=True),
-            timers=tuple(sorted(timers, key=lambda timer: timer.key)),
-            outbox=tuple(sorted(commands, key=lambda command: command.key)),
-        )
+        outbox = tuple(sorted(commands, key=lambda command: command.key))
+
+        def operation(work: UnitOfWork) -> store.Store:
+            timers = map(tables.timers.record, self._all_of(work, tables.timers.table))
+            return store.Store(
+                catalog=tuple(self._definitions(work)),
+                tenants=tuple(self._tenants(work)),
+                sagas=tuple(map(work.record_in, self._all_of(work, tables.sagas))),
+                timers=tuple(sorted(timers, key=lambda timer: timer.key)),
+                outbox=outbox,
+            )
+
+        return self._work(operation, read_only=True)
 
     start_async = asynchronous(start)
     start_batch_async = asynchronous(start_batch)
@@ -622,12 +614,19 @@ class Sagas(Store):
 
         return self._work(operation, connection, read_only=True)
 
-    def _unfinished_by(self, name: str, *conditions: ColumnElement[bool]) -> dict[str, int]:
-        column = self._tables.sagas.c[name]
-        query = self._tables.unfinished.with_only_columns(column, func.count().label("sagas"))
-        return {
-            row[name]: row["sagas"] for row in self._rows(query.where(*conditions).group_by(column))
-        }
+    def _definitions(self, work: UnitOfWork) -> list[CatalogEntry]:
+        mapping = self._tables.definitions
+        return mapping.sound_records(self._all_of(work, mapping.table))
+
+    def _tenants(self, work: UnitOfWork) -> list[Tenant]:
+        query = self._tables.unfinished_by("tenant_id")
+        counted = work.transaction.rows(query, {"store": self.name})
+        counts = {row["tenant_id"]: row["sagas"] for row in counted}
+        rows = self._all_of(work, self._tables.tenants)
+        return [catalog.tenant_in(work, row, counts.get(row["tenant_id"], 0)) for row in rows]
+
+    def _all_of(self, work: UnitOfWork, table: Table) -> list[Row]:
+        return work.transaction.rows(self._tables.all_of(table), {"store": self.name})
 
     def _rows(self, query: Executable) -> list[Row]:
         given = {"store": self.name}

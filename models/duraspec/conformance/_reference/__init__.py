@@ -46,6 +46,7 @@ class Reference(Specification):
         self.machines = {name: {**self.machines[name], "note": _NO_STORE} for name in self._given}
         self.version = f"{version('duraspec')} on {database.engine.dialect.name}"
         self._database, self._shared = database, shared
+        self._unchanged = _ReadSinceCommit(database)
         self._bindings: dict[str, Any] = {}
         features = {EXACT_NUMBERS, *((RESTART, CONCURRENT) if shared else ())}
         for name in ours if machines else STORED:
@@ -64,10 +65,13 @@ class Reference(Specification):
         return {"ok": True, "effects": wire.effects.encode(result)}
 
     def read(self, machine: str, key: str) -> Json:
-        state = self._binding(machine).read(key)
-        return _wire(machine).state.encode(state)
+        states = self._unchanged.states()
+        if (machine, key) not in states:
+            states[machine, key] = _wire(machine).state.encode(self._binding(machine).read(key))
+        return states[machine, key]
 
     def close(self) -> None:
+        self._unchanged.close()
         if self._shared:  # Only the connections: the next adapter uses the same object and tables.
             Database.close(self._database)
 
@@ -78,6 +82,34 @@ class Reference(Specification):
             module = importlib.import_module(f"{__name__}.{machine}")
             self._bindings[machine] = module.Binding(self._database)
         return self._bindings[machine]
+
+
+class _ReadSinceCommit:
+    """The states that were read from an SQLite file since anybody last changed it.
+
+    Many commands are refused, and reading a state costs as much as a command. The file itself says
+    whether it has changed, so a refusal that writes is still caught.
+    """
+
+    def __init__(self, database: ScratchDatabase) -> None:
+        is_file = database.engine.dialect.name == "sqlite" and not _is_in_memory(database)
+        # SQLite counts only the commits of other connections, so this one is kept for asking.
+        self._watcher = database.engine.raw_connection() if is_file else None
+        self._version: object = None
+        self._states: dict[tuple[str, str], Json] = {}
+
+    def states(self) -> dict[tuple[str, str], Json]:
+        if self._watcher is None:
+            return {}
+        cursor = self._watcher.cursor()
+        cursor.execute("PRAGMA data_version")
+        if (version := cursor.fetchall()) != self._version:
+            self._version, self._states = version, {}
+        return self._states
+
+    def close(self) -> None:
+        if self._watcher is not None:
+            self._watcher.close()
 
 
 def _is_ours(machine: Machine[Any, Any]) -> bool:
