@@ -7,12 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from duraspec._internal.decoding import WireError, describe
 from duraspec.core import Json
 
-PROTOCOL_VERSION = 1
-"""The version of the adapter protocol."""
-
 
 class Message(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        strict=True, frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
 
 
 class Numbered(Message):

@@ -1,11 +1,11 @@
 """The JSON boundary: codecs and schemas derived from the machines' types, and vector files."""
 
 from duraspec._internal.decoding import WireError
-from duraspec._internal.messages import PROTOCOL_VERSION
 from duraspec.wire._catalog import MACHINE_NAMES, machine_named
-from duraspec.wire._codec import Codec, codec, protocol_schema
+from duraspec.wire._codec import Codec, codec
 from duraspec.wire._machine_codec import MachineCodec, machine_codec
 from duraspec.wire._matching import Difference, Matcher, expectation
+from duraspec.wire._protocol import PROTOCOL_VERSION, protocol_schema
 from duraspec.wire._reading import open_text, parse_json, read_lines, read_toml
 from duraspec.wire._vectors import Call, Case, Trace, TraceStep, Violation, case_line, read_cases
 from duraspec.wire._workflows import read_workflow

@@ -3,17 +3,9 @@
 from functools import cache, cached_property
 from typing import Any
 
-from pydantic.json_schema import models_json_schema
 from pydantic_core import SchemaValidator, ValidationError
 
 from duraspec._internal.decoding import WireError, describe
-from duraspec._internal.messages import (
-    PROTOCOL_VERSION,
-    REPLIES,
-    REQUESTS,
-    ErrorReply,
-    UnsupportedReply,
-)
 from duraspec.core import Json
 from duraspec.wire._derive import shape_of
 from duraspec.wire._shapes import Definitions, Shape
@@ -51,10 +43,3 @@ class Codec:
 def codec(annotation: Any) -> Codec:
     """The codec of any type that a machine may use."""
     return Codec(shape_of(annotation))
-
-
-def protocol_schema() -> Json:
-    """JSON Schema of every message, under `$defs`."""
-    messages: list[Any] = [*REQUESTS.values(), *REPLIES.values(), UnsupportedReply, ErrorReply]
-    _, schema = models_json_schema([(each, "validation") for each in dict.fromkeys(messages)])
-    return {"$schema": SCHEMA_DIALECT, "title": f"adapter protocol {PROTOCOL_VERSION}", **schema}

@@ -22,7 +22,7 @@ _Expect = Annotated[dict[str, Any], AfterValidator(_has_verdict)]
 
 
 class _Strict(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
+    model_config = ConfigDict(strict=True, frozen=True, defer_build=True)
 
 
 class TraceStep(_Strict):
