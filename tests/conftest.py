@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import python_path
 from tests.support.databases import database, orders, scratch_databases
 
 __all__ = ["database", "orders", "scratch_databases"]
 
 # Tours and searches leave millions of objects alive, which every full collection would walk.
 gc.set_threshold(50_000, 20, 100)
+os.environ["PYTHONPATH"] = python_path(os.environ)
 
 
 def pytest_collection_modifyitems(items):

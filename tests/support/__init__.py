@@ -41,7 +41,14 @@ def shared_vectors(name):
 def environment(**extra):
     """This process's, with this interpreter's programs first on the path."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return {**os.environ, "PATH": path, **extra}
+    variables = {**os.environ, "PATH": path, **extra}
+    return variables | {"PYTHONPATH": python_path(variables)}
+
+
+def python_path(variables):
+    """The `PYTHONPATH` of these variables, with the folder of our `sitecustomize`."""
+    folders = [variables.get("PYTHONPATH"), str(Path(__file__).with_name("children"))]
+    return os.pathsep.join(filter(None, folders))
 
 
 def duraspec(*arguments, cwd=ROOT, env=None, **options):
