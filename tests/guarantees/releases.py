@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,10 +49,8 @@ class Release:
         files = ["--json", out, "--save", FOLDER / name, "--timeout", "120"]
         packages = sysconfig.get_path("purelib", vars={"base": self.folder})
         with (FOLDER / f"{name}.txt").open("w") as text:
-            command, env = (
-                [*DURASPEC, "conform", *arguments, *files],
-                environment(PYTHONPATH=packages),
-            )
+            command = [*DURASPEC, "conform", *arguments, *files]
+            env = environment(PYTHONPATH=packages)
             if subprocess.run(command, cwd=ROOT, env=env, stdout=text).returncode == 2:
                 raise SystemExit(f"the run of {name} broke")
         (assessment,) = json.loads(out.read_text())["guarantees"]
@@ -85,7 +84,10 @@ PAIRS = {
 
 def is_told_apart(name):
     buggy, fixed, guarantee = PAIRS[name]
-    before, after = buggy.findings(f"{name}-buggy"), fixed.findings(f"{name}-fixed")
+    with ThreadPoolExecutor() as pool:  # Real workers mostly wait.
+        before, after = pool.map(
+            Release.findings, (buggy, fixed), (f"{name}-buggy", f"{name}-fixed")
+        )
     print(f"{name}: {guarantee} is {before[guarantee]}, then {after[guarantee]}", flush=True)
     if still := [each for each, finding in after.items() if finding == "broken"]:
         print(f"  broken on the fixed release: {', '.join(still)}", flush=True)

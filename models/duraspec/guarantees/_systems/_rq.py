@@ -58,6 +58,14 @@ class Adapter(Shipped):
         return self._clients[broker]
 
 
+class _Queue(rq.Queue):  # type: ignore[misc]
+    def acquire_maintenance_lock(self) -> bool:
+        """RQ's own lasts 15 minutes if it is not released, and no setting shortens that."""
+        return bool(self.connection.set(self.registry_cleaning_key, 1, nx=True, ex=LEASE_SECONDS))
+
+    acquire_cleaning_lock = acquire_maintenance_lock  # Its name in older releases.
+
+
 def _work(broker: str, namespace: str, settings: dict[str, Any]) -> None:
     queues = [namespace, *(f"{namespace}-{each}" for each in range(1, settings["queues"]))]
     is_recent = "worker_ttl" in inspect.signature(rq.Worker).parameters
@@ -65,6 +73,7 @@ def _work(broker: str, namespace: str, settings: dict[str, Any]) -> None:
         queues,
         f"{namespace}-{os.getpid()}",
         connection=redis.Redis.from_url(broker),
+        queue_class=_Queue,
         maintenance_interval=1,
         job_monitoring_interval=2,
         **{"worker_ttl" if is_recent else "default_worker_ttl": _FETCH_MARGIN_SECONDS + 2},

@@ -32,7 +32,7 @@ from duraspec.conformance._guarantees._workers._testbed import InconclusiveError
 
 _TRIES = 3
 """At a fault that did not fire, and at repeating a finding."""
-_AT_ONCE = 48
+_AT_ONCE = 64
 _ALSO_TESTED = {
     Kind.ERRORS: names.BOUNDED_ATTEMPTS,
     Kind.POISON: names.BOUNDED_CRASHES,
@@ -116,27 +116,48 @@ class WorkersHarness(Harness[Fault]):
             return exchanges
 
     async def _confirmed_trial(self, fault: Fault) -> Trial[Fault]:
-        """Only what a second run shows too stays a violation."""
-        trial = await self._trial(fault)
-        trial.unrepeated, trial.violations = trial.violations, {}
-        for _ in range(_TRIES - 1):
-            for name, violation in list(trial.unrepeated.items()):
-                if (name, self.kind_of(violation)) in self._confirmed:
-                    del trial.unrepeated[name]
-            if not trial.unrepeated:
-                break
-            for name, violation in (await self._trial(fault)).violations.items():
-                if trial.unrepeated.pop(name, None):
-                    trial.violations[name] = violation
-                    self._confirmed.add((name, self.kind_of(violation)))
-                elif name not in trial.violations:
-                    trial.unrepeated[name] = violation
+        """Only what a second run shows too stays a violation.
+
+        That run begins as soon as the first looks bad, since both may have long to wait.
+        """
+        looks_bad = asyncio.Event()
+
+        async def repeat() -> Trial[Fault]:
+            await looks_bad.wait()
+            return await self._trial(fault)
+
+        second = asyncio.ensure_future(repeat())
+        try:
+            trial = await self._trial(fault, looks_bad)
+            trial.unrepeated, trial.violations = trial.violations, {}
+            if self._has_doubts(trial) or second.done():
+                self._compare(trial, await second)
+        finally:
+            second.cancel()
+            await asyncio.wait([second])
+        if self._has_doubts(trial):
+            self._compare(trial, await self._trial(fault))
         return trial
 
-    async def _trial(self, fault: Fault) -> Trial[Fault]:
+    def _has_doubts(self, trial: Trial[Fault]) -> bool:
+        """What another exchange of the same fault has confirmed needs no repeating."""
+        for name, violation in list(trial.unrepeated.items()):
+            if (name, self.kind_of(violation)) in self._confirmed:
+                del trial.unrepeated[name]
+        return bool(trial.unrepeated)
+
+    def _compare(self, trial: Trial[Fault], again: Trial[Fault]) -> None:
+        for name, violation in again.violations.items():
+            if trial.unrepeated.pop(name, None):
+                trial.violations[name] = violation
+                self._confirmed.add((name, self.kind_of(violation)))
+            elif name not in trial.violations:
+                trial.unrepeated[name] = violation
+
+    async def _trial(self, fault: Fault, looks_bad: asyncio.Event | None = None) -> Trial[Fault]:
         """A later exchange need not take place in every run, so missing it spoils no verdict."""
         for _ in range(_TRIES if fault.nth == 1 else 1):
-            bed = Testbed(self._system, fault)
+            bed = Testbed(self._system, fault, looks_bad)
             try:
                 async with self._places, bed.opened(own_broker=fault.kind is Kind.RESTART):
                     await _scenarios.play(bed)

@@ -8,6 +8,7 @@ import time
 
 from duraspec._internal import guarantee_names as names
 from duraspec.conformance._guarantees._workers._testbed import (
+    LONG_WAIT_SECONDS,
     START_SECONDS,
     InconclusiveError,
     Job,
@@ -17,6 +18,8 @@ from duraspec.conformance._guarantees._workers._testbed import (
 
 _MOST_WORKERS = 24
 _OBSERVE_SECONDS = 0.5
+_FIRST_PROBE_SECONDS = 5.0
+"""The fault may have swallowed that one, so a second follows."""
 
 
 async def start_and_probe(bed: Testbed) -> Worker:
@@ -45,10 +48,12 @@ async def start_and_probe(bed: Testbed) -> Worker:
 async def probe(bed: Testbed) -> bool:
     """Returns whether a worker that was already there ran it. If not, a new one has."""
     probes: list[Job] = []
-    while bed.working and len(probes) < 2:  # The fault may have swallowed the first.
-        probes.append(await bed.enqueue_probe())
-        seconds = bed.system.patience + 2 * bed.slack
-        await bed.until(lambda: _any_ran(probes) or not bed.working, seconds)
+    patience = bed.system.patience
+    for seconds in (min(patience, _FIRST_PROBE_SECONDS), patience):
+        if bed.working:
+            probes.append(await bed.enqueue_probe())
+        with bed.suspicious_if_long():
+            await bed.until(lambda: _any_ran(probes) or not bed.working, seconds + 2 * bed.slack)
         if _any_ran(probes):
             return True
     deaf = bed.working
@@ -56,7 +61,7 @@ async def probe(bed: Testbed) -> bool:
         bed.log(f"worker {worker.name}", f"{worker.name} lives, and takes no new job")
     fresh = await start_and_probe(bed)
     if deaf and bed.blame.deaf and fresh.has_served:
-        problem = f"It left two jobs waiting for over {bed.system.patience:g} s each."
+        problem = f"It left two jobs waiting for over {patience:g} s."
         bed.note_violation(bed.blame.deaf, f"{fresh.name} takes new jobs", problem)
     for worker in deaf:
         bed.log(f"worker {worker.name}", f"{worker.name} is killed")
@@ -68,15 +73,21 @@ def _any_ran(probes: list[Job]) -> bool:
     return any(each.attempts for each in probes)
 
 
-async def drain(bed: Testbed) -> None:
-    """Faults have stopped. Every job has to run, at the latest once its worker is replaced."""
+async def drain(bed: Testbed, *, has_waited: bool = False) -> None:
+    """Faults have stopped. Every job has to run, at the latest once its worker is replaced.
+
+    A scenario that `has_waited` for a recovery already goes on to that replacement sooner.
+    """
     patience = bed.system.patience
+    first_wait = min(patience, LONG_WAIT_SECONDS) if has_waited else patience
     if await probe(bed):
         bed.tested(bed.blame.exited, bed.blame.deaf)
-    stuck = await await_jobs(bed, patience)
+    with bed.suspicious_if_long():
+        stuck = await await_jobs(bed, first_wait)
     for job in stuck:
+        bed.suspect()
         state = "stays held" if job.successes else "does not run"
-        bed.log("", f"{job.name} {state} for {patience:g} s, though new jobs run")
+        bed.log("", f"{job.name} {state} for {first_wait:g} s, though new jobs run")
     missing = stuck
     # Some systems recover only as a worker starts, and only what was held by one long dead.
     for seconds in (patience, 0):
@@ -88,7 +99,8 @@ async def drain(bed: Testbed) -> None:
             missing = await await_jobs(bed, seconds)
     for job in bed.jobs:
         if job.is_owed:
-            _judge(bed, job, was_stuck=job in stuck, is_missing=job in missing)
+            was_stuck = job in stuck and first_wait == patience
+            _judge(bed, job, was_stuck=was_stuck, is_missing=job in missing)
     bed.tested(bed.blame.lost, bed.blame.stranded)
 
 

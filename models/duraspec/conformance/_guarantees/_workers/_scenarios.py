@@ -127,7 +127,7 @@ async def _interrupt(bed: Testbed, worker: Worker) -> None:
         await _take_over(bed, worker, job, resumed)
     elif worker.is_leaving:
         await _await_exit(bed, worker)
-    await drain(bed)
+    await drain(bed, has_waited=fault.kind is Kind.PAUSE)
 
 
 def _arming(bed: Testbed, trap: Trap) -> Script:
@@ -185,7 +185,9 @@ async def _take_over(bed: Testbed, paused: Worker, job: Job, resumed: asyncio.Ev
     """Another worker finishes the job if it can. Then the paused one goes on where it was."""
     patience, lane = bed.system.patience, f"worker {paused.name}"
     await start_and_probe(bed)
-    if not await bed.until(lambda: _was_taken_over(bed, job), patience + bed.slack):
+    with bed.suspicious_if_long():
+        await bed.until(lambda: _was_taken_over(bed, job), patience + bed.slack)
+    if not _was_taken_over(bed, job):
         bed.log(lane, f"the connections of {paused.name} time out")  # Its lease may be those.
         paused.proxy.cut()
         await bed.until(lambda: _was_taken_over(bed, job), 2 * bed.slack)

@@ -32,6 +32,8 @@ class System:
         """It answers one request at a time."""
         self.starting = asyncio.Semaphore((os.cpu_count() or 1) + 1)
         """Workers that start all at once would starve those under test."""
+        self.beginning = asyncio.Semaphore(os.cpu_count() or 1)
+        """New scenarios queue here first, so that those under way do not wait behind them all."""
 
     def url(self, port: int | None = None) -> str:
         """The broker's URL, or the same with a port on loopback as its address."""

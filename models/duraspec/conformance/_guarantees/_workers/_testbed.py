@@ -6,8 +6,8 @@ import signal
 import socket
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -37,6 +37,7 @@ START_SECONDS = 120.0
 """For a process to start on a busy machine. Running out of it is never a finding."""
 _SLOW_IMPORT_SECONDS = 20.0
 _STOP_SECONDS = 3.0
+LONG_WAIT_SECONDS = 15.0
 
 
 class InconclusiveError(Exception):
@@ -102,8 +103,12 @@ async def _with_retries(call: Callable[[], Awaitable[Value]]) -> Value:
 
 
 class Testbed:
-    def __init__(self, system: System, fault: Fault) -> None:
+    def __init__(
+        self, system: System, fault: Fault, looks_bad: asyncio.Event | None = None
+    ) -> None:
+        """Only a scenario's first run has `looks_bad`, which starts its second."""
         self.system = system
+        self._looks_bad = looks_bad
         self.fault = fault
         self.blame = blame_for(fault)
         self.trial: Trial[Fault] = Trial()
@@ -161,6 +166,21 @@ class Testbed:
         steps = (*self._steps, self._step("", ending)) if ending else tuple(self._steps)
         example = Counterexample("; ".join(each.text for each in steps), problem, steps, "")
         self.trial.violations.setdefault(name, Finding((self.fault,), example))
+        self.suspect()
+
+    def suspect(self) -> None:
+        """A finding is likely, or one would be long in coming."""
+        if self._looks_bad:
+            self._looks_bad.set()
+
+    @contextmanager
+    def suspicious_if_long(self) -> Iterator[None]:
+        """Around a wait that may end in a finding."""
+        timer = asyncio.get_running_loop().call_later(LONG_WAIT_SECONDS + self.slack, self.suspect)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _step(self, lane: str, text: str) -> Step:
         return Step(text, lane=lane, seconds=round(time.monotonic() - self._began, 2))
@@ -256,7 +276,8 @@ class Testbed:
             "DURASPEC_BROKER": broker,
             "DURASPEC_NAMESPACE": self._namespace,
         }
-        async with self.system.starting:
+        is_new = self._looks_bad and not self.workers
+        async with self.system.beginning if is_new else nullcontext(), self.system.starting:
             began = time.monotonic()
             worker.tree = ProcessTree(command, variables, partial(self._note_exit, worker))
             self._cleanup.push_async_callback(worker.tree.kill)
