@@ -10,6 +10,7 @@ from duraspec._internal.guarantee_names import QUEUE, STATEMENTS
 from duraspec.guarantees import Queue
 
 LEASE = 30
+RACES = ("verbs_are_atomic", "recovery_is_atomic", "recovers_once")
 
 
 @dataclass
@@ -24,11 +25,12 @@ class Row:
     expires: int = 0
     due: int = 0
     error: str | None = None
+    is_unwanted: bool = False
 
 
 class Sound(Queue):
     name = "memory"
-    claims = tuple(name for name in STATEMENTS[QUEUE] if name != "verbs_are_atomic")
+    claims = tuple(name for name in STATEMENTS[QUEUE] if name not in RACES)
     max_attempts = 3
     patience = 0
     backoff = 0
@@ -196,6 +198,17 @@ class LimitsCrashesApart(Sound):
         row.state = "waiting" if row.crashes < self.max_crashes else "dead"
 
 
+class AsksItsHolderToCancel(Sound):
+    def cancel(self, job):
+        if self.observe(job)[0] == "held":
+            self.rows[job].is_unwanted = True
+        else:
+            super().cancel(job)
+
+    def may_retry(self, row):
+        return not row.is_unwanted and super().may_retry(row)
+
+
 SOUND = [
     Sound,
     BacksOff,
@@ -206,6 +219,7 @@ SOUND = [
     RefusesLoudly,
     Locks,
     LimitsCrashesApart,
+    AsksItsHolderToCancel,
 ]
 
 FAULTS = {}
@@ -218,6 +232,12 @@ def breaks(*guarantees):
         return queue
 
     return register
+
+
+def dawdle():
+    """In a race, leave room for the other verb."""
+    if threading.current_thread() is not threading.main_thread():
+        time.sleep(0.003)
 
 
 def unfenced(verb):
@@ -287,8 +307,7 @@ class ReadsAndThenWrites(Sound):
 
     def candidates(self):
         found = super().candidates()
-        if threading.current_thread() is not threading.main_thread():
-            time.sleep(0.002)
+        dawdle()
         return found
 
 
@@ -413,7 +432,7 @@ class IgnoresHeartbeats(Sound):
         pass
 
 
-@breaks("cancel_stops", "cancel_sticks")
+@breaks("cancel_stops", "cancel_sticks", "cancel_outlasts_lapse")
 class CancelsOnlyFreshJobs(Sound):
     def cancel(self, job):
         if job in self.rows and not self.rows[job].attempts:
@@ -447,10 +466,54 @@ class FreesAKeyWithAnyJobThatHadIt(Sound):
 
 
 @breaks("cancel_sticks")
-class ForgetsACancelAtARetry(Sound):
+class ForgetsACancelAtARetry(AsksItsHolderToCancel):
+    def admits(self, row, token, verb):
+        if is_admitted := super().admits(row, token, verb):
+            row.is_unwanted &= verb != "retry"
+        return is_admitted
+
+
+@breaks("cancel_outlasts_lapse")
+class ForgetsACancelAtALapse(AsksItsHolderToCancel):
+    def recover(self, row):
+        row.is_unwanted = False
+        super().recover(row)
+
+
+@breaks("cancel_outlasts_lapse")
+class NeverRecoversWhatIsCancelled(AsksItsHolderToCancel):
+    def recover(self, row):
+        if not row.is_unwanted:
+            super().recover(row)
+
+
+@breaks("no_loss")
+class CancelsThoughItRefuses(Sound):
     def cancel(self, job):
-        if self.observe(job)[0] == "waiting":
-            super().cancel(job)
+        was_held = self.observe(job)[0] == "held"
+        super().cancel(job)
+        assert not was_held, "it is locked"
+
+
+@breaks("keys_last", "shared_keys_lose_nothing")
+class DropsARetryWhoseKeyIsTaken(FreesAKeyAtItsClaim):
+    def may_retry(self, row):
+        is_taken = row.key and any(self.holds_key(each, row.key) for each in self.rows.values())
+        return not is_taken and super().may_retry(row)
+
+
+@breaks("keys_last", "shared_keys_lose_nothing")
+class RaisesAtRecoveryIfTheKeyIsTaken(DropsARetryWhoseKeyIsTaken):
+    def recover(self, row):
+        assert self.may_retry(row) == Sound.may_retry(self, row), "duplicate key"
+        super().recover(row)
+
+
+@breaks("keys_are_exact")
+class RaisesAtAKeyInAnotherCase(FoldsTheCaseOfKeys):
+    def enqueue_once(self, payload, key):
+        assert not any(self.holds_key(row, key) for row in self.rows.values()), "duplicate key"
+        return self.enqueue(payload, key)
 
 
 @breaks("removal_is_clean")
@@ -460,13 +523,61 @@ class RemovesOnlyWhatIsDone(Sound):
             super().remove(job)
 
 
-@breaks("verbs_are_atomic")
+@breaks("keys_deduplicate")
 class LooksForAKeyAndThenInserts(Locks):
     def __init__(self):
         super().__init__()
         del self.enqueue_once
 
     def enqueue(self, payload, key=None):
-        if threading.current_thread() is not threading.main_thread():
-            time.sleep(0.005)
+        dawdle()
         return super().enqueue(payload, key)
+
+
+@breaks("verbs_are_atomic")
+class ChecksAndThenRetries(Locks):
+    def __init__(self):
+        super().__init__()
+        self.settle = self.unlocked_for_a_retry
+
+    def unlocked_for_a_retry(self, claim, outcome, error):
+        row = self.rows.get(claim[0])
+        if outcome == "retry" and row and self.admits(row, claim[1], outcome):
+            dawdle()
+            self.apply(row, outcome, error)
+        else:
+            self.locked(super().settle, claim, outcome, error)
+
+
+@breaks("recovery_is_atomic")
+class RecoversWhatItReadEarlier(Locks):
+    def __init__(self):
+        super().__init__()
+        self.recovering = threading.Lock()
+        del self.lapse
+
+    def lapse(self, seconds=1_000):
+        with self.recovering:
+            super().lapse(seconds)
+
+    def recover(self, row):
+        dawdle()
+        super().recover(row)
+
+
+@breaks("recovers_once")
+class ChargesForEachRecovery(Locks):
+    def __init__(self):
+        super().__init__()
+        self.recoveries = []
+        self.lapse = partial(self.counted, self.lapse)
+
+    def counted(self, lapse, seconds=1_000):
+        self.recoveries.append(None)
+        dawdle()
+        lapse(seconds)
+        self.recoveries.pop()
+
+    def recover(self, row):
+        row.attempts += len(self.recoveries) - 1
+        super().recover(row)

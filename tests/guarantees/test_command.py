@@ -16,7 +16,7 @@ from duraspec.conformance import PythonTarget, Specification, UrlTarget, conform
 from duraspec.conformance._server import Responder
 from duraspec.core import DuraspecError
 from duraspec.wire import protocol_schema
-from tests.guarantees.queues import FAULTS, Locks, Sound, UnfencedFail
+from tests.guarantees.queues import FAULTS, FoldsTheCaseOfKeys, Locks, Sound, UnfencedFail
 from tests.support import ROOT, duraspec, environment
 
 STORY = "A claims; the lease lapses; B claims; A fails; B succeeds; the job is dead"
@@ -34,7 +34,7 @@ def test_a_broken_claim_is_told_written_and_replayed(tmp_path):
     assert run.returncode == 1, run.stderr
     lines = run.stdout.splitlines()
     assert f"    {STORY}" in lines
-    assert lines[-1].startswith("violated: 24 guarantees hold, 1 broken, 1 not checkable; ")
+    assert lines[-1].startswith("violated: 26 guarantees hold, 1 broken, 3 not checkable; ")
 
     (assessment,) = json.loads((tmp_path / "run.json").read_text())["guarantees"]
     (broken,) = (each for each in assessment["results"] if each["verdict"] == "broken")
@@ -100,6 +100,16 @@ def test_a_saved_story_fails_again_and_passes_once_mended(queue, tmp_path):
         found.broken_claims
     )
     assert replay(*files, target=PythonTarget(Locks)).summary.exit_status == 0
+
+
+def test_files_that_know_a_guarantee_by_its_wider_name_still_apply(tmp_path):
+    target = PythonTarget(FoldsTheCaseOfKeys)
+    (known := tmp_path / "known.txt").write_text("queue/guarantees/keys_deduplicate\n")
+    assert conform(target, effort=0, known_failures=known).summary.exit_status == 0
+    conform(target, effort=0, fail_fast=True, save=tmp_path)
+    saved = tmp_path / "queue-guarantees-keys_are_exact.jsonl"
+    saved.write_text(saved.read_text().replace("keys_are_exact", "keys_deduplicate"))
+    assert replay(saved, target=target).summary.exit_status == 1
 
 
 SAVED = {"kind": "story", "machine": "queue", "name": "no_loss", "moves": [{"type": "lapse"}]}

@@ -5,6 +5,7 @@
 
 import { randomUUID } from "node:crypto";
 import { createRequire } from "node:module";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { serve } from "../../node/protocol.mjs";
 
@@ -79,8 +80,11 @@ const verbs = {
   async claim_together({ workers }) {
     return { claims: await Promise.all(Array.from({ length: workers }, claim)) };
   },
-  async together({ requests }) {
-    const answer = (each) => verbs[each.op](each).catch((error) => ({ error: String(error) }));
+  async together({ requests, delays = [] }) {
+    const answer = (each, at) =>
+      sleep(1000 * (delays[at] ?? 0))
+        .then(() => verbs[each.op](each))
+        .catch((error) => ({ error: String(error) }));
     return { replies: (await Promise.all(requests.map(answer))).map((reply) => reply ?? {}) };
   },
 };

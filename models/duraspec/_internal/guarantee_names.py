@@ -28,8 +28,12 @@ ERRORS_SURVIVE_RETRIES = "errors_survive_retries"
 KEYS_ARE_FREED = "keys_are_freed"
 REUSED_KEYS_DEDUPLICATE = "reused_keys_deduplicate"
 CANCEL_STICKS = "cancel_sticks"
+CANCEL_OUTLASTS_LAPSE = "cancel_outlasts_lapse"
+SHARED_KEYS_LOSE_NOTHING = "shared_keys_lose_nothing"
 REMOVAL_IS_CLEAN = "removal_is_clean"
 VERBS_ARE_ATOMIC = "verbs_are_atomic"
+RECOVERY_IS_ATOMIC = "recovery_is_atomic"
+RECOVERS_ONCE = "recovers_once"
 STABLE_IDS = "stable_ids"
 ORDER_KEPT = "order_kept"
 NO_LOSS_ON_CRASH = "no_loss_on_crash"
@@ -75,9 +79,13 @@ STATEMENTS = {
         ERRORS_SURVIVE_RETRIES: "A job that waits for a retry shows the error of its last attempt.",
         KEYS_ARE_FREED: "Once a job has finished, however it did, its key adds a new job.",
         REUSED_KEYS_DEDUPLICATE: "A key's new job keeps the key, whatever is done to its old one.",
-        CANCEL_STICKS: "A job that is cancelled while it is held is not handed out again.",
+        SHARED_KEYS_LOSE_NOTHING: "If a claimed job's key admits a second job, both still run.",
+        CANCEL_STICKS: "A job that is cancelled while it is held ends with its holder's report.",
+        CANCEL_OUTLASTS_LAPSE: "If its holder never reports, that job ends when the lease lapses.",
         REMOVAL_IS_CLEAN: "A finished job that is removed is gone, and its key is free.",
         VERBS_ARE_ATOMIC: "Two verbs at once end as they would in one order or the other.",
+        RECOVERY_IS_ATOMIC: "So do a recovery and any other verb.",
+        RECOVERS_ONCE: "Two recoveries at once bring a job back once, and charge it once.",
     },
     DISPATCHER: {
         NO_LOSS: "A message is sent until it is accepted or its attempts are used up.",
@@ -116,11 +124,17 @@ CLAIMED_BY_NAME = (
     ERRORS_SURVIVE_RETRIES,
     KEYS_ARE_FREED,
     REUSED_KEYS_DEDUPLICATE,
+    SHARED_KEYS_LOSE_NOTHING,
     CANCEL_STICKS,
+    CANCEL_OUTLASTS_LAPSE,
     REMOVAL_IS_CLEAN,
     VERBS_ARE_ATOMIC,
+    RECOVERY_IS_ATOMIC,
+    RECOVERS_ONCE,
 )
 """These ask more of a queue or its adapter than those who claim `OF_A_QUEUE` have signed up to."""
+SPLIT_FROM = {KEYS_ARE_EXACT: KEYS_DEDUPLICATE, CRASHES_END: BOUNDED_CRASHES}
+"""Known-failures files and saved stories of release 0.1.0 call these by the wider name."""
 OF_A_QUEUE = tuple(name for name in STATEMENTS[QUEUE] if name not in CLAIMED_BY_NAME)
 """The guarantees of a queue, but for those that have to be claimed by name."""
 OF_A_DISPATCHER = tuple(STATEMENTS[DISPATCHER])

@@ -16,6 +16,7 @@ A rejection is `{"ok": False, "reason": ...}`. `NotImplementedError` means "unsu
 import asyncio
 import inspect
 import sys
+import time
 import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -204,10 +205,11 @@ class _GuaranteeResponder:
             raise errors[0]
         return [each for each in results if not isinstance(each, BaseException)]
 
-    def _together(self, requests: list[Json]) -> list[Json]:
+    def _together(self, requests: list[Json], delays: list[float]) -> list[Json]:
         if getattr(self._adapter, "concurrent", False) != "all":
             raise NotImplementedError
         calls = [self._call(each["op"], _arguments({**each, "id": 0})) for each in requests]
+        calls[: len(delays)] = map(_delayed, calls, delays)
         return [
             {"error": repr(it)} if isinstance(it, BaseException) else self._reply(each["op"], it)
             for each, it in zip(requests, self._at_once(calls), strict=True)
@@ -218,6 +220,18 @@ class _GuaranteeResponder:
         if any(map(inspect.iscoroutinefunction, calls)):
             return list(self._finished(_in_tasks(calls)))
         return _in_threads(calls)
+
+
+def _delayed(call: Callable[[], Any], seconds: float) -> Callable[[], Any]:
+    async def in_a_task() -> Any:
+        await asyncio.sleep(seconds)
+        return await call()
+
+    def in_a_thread() -> Any:
+        time.sleep(seconds)
+        return call()
+
+    return in_a_task if inspect.iscoroutinefunction(call) else in_a_thread
 
 
 async def _in_tasks(calls: list[Callable[[], Any]]) -> list[object]:

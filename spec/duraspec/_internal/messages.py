@@ -111,6 +111,8 @@ class TogetherRequest(Numbered):
 
     op: Literal["together"]
     requests: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=64)]
+    delays: list[Annotated[float, Field(ge=0)]] = []
+    """The seconds to wait before each. An adapter that ignores them finds fewer races."""
 
 
 class TimeRequest(Numbered):

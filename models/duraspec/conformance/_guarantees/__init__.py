@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from duraspec._internal.adapter_session import Session
+from duraspec._internal.guarantee_names import SPLIT_FROM
 from duraspec._internal.levels import GUARANTEES, RANDOM, SUBJECTS
 from duraspec.conformance._guarantees._assessor import Assessor
 from duraspec.conformance._guarantees._stories import Story
@@ -60,7 +61,10 @@ def _assessor(run: Run, session: Session, subject: str) -> Iterator[Assessor]:
 
 def _known_or_saved(run: Run, assessment: Assessment, result: Result) -> Result:
     name, example = assessment.full_name(result), result.counterexample
-    if result.verdict is Standing.BROKEN and run.known.covers(name):
+    wider = assessment.full_name(replace(result, name=SPLIT_FROM.get(result.name, result.name)))
+    # Even if only the wider name is claimed, this finding keeps its line from going stale.
+    is_excused = wider != name and result.finding is Standing.BROKEN and run.known.covers(wider)
+    if result.verdict is Standing.BROKEN and (run.known.covers(name) or is_excused):
         return replace(result, known=True)
     if example is None:
         return result

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any
 
 from duraspec._internal.adapter_session import Session
-from duraspec._internal.guarantee_names import DISPATCHER, QUEUE, STATEMENTS, WORKERS
+from duraspec._internal.guarantee_names import DISPATCHER, QUEUE, SPLIT_FROM, STATEMENTS, WORKERS
 from duraspec._internal.messages import Declaration
 from duraspec.conformance._findings import shrink
 from duraspec.conformance._guarantees._dispatcher import DispatcherHarness
@@ -86,11 +86,7 @@ class Assessor:
             if not self._passes_the_self_check():
                 return
             for story in stories:
-                trial = self._repeated(story.guarantee, story.moves)
-                if violation := trial.violations.get(story.guarantee):
-                    self._violations.setdefault(story.guarantee, []).append(violation)
-                elif not (self._faults or trial.violations or trial.was_cut_short):
-                    self._occasions[story.guarantee] += 1  # It was played to its end.
+                self._replay(story)
             self._finished = True
 
     def assessment(self) -> Assessment:
@@ -105,6 +101,15 @@ class Assessor:
             adapter_fault=next(iter(self._faults), None),
             replayed=bool(self._replayed),
         )
+
+    def _replay(self, story: Story) -> None:
+        name = story.guarantee
+        trial = self._repeated(name, story.moves)
+        found = [each for it, each in trial.violations.items() if name in (it, SPLIT_FROM.get(it))]
+        if found:
+            self._violations.setdefault(name, []).append(found[0])
+        elif not (self._faults or trial.violations or trial.was_cut_short):
+            self._occasions[name] += 1  # It was played to its end.
 
     def _passes_the_self_check(self) -> bool:
         names = STATEMENTS[self._subject]

@@ -13,6 +13,7 @@ from duraspec.conformance._guarantees._harness import (
     AdapterFaultError,
     Client,
     Harness,
+    RefusedError,
     Trial,
     Violation,
 )
@@ -33,6 +34,7 @@ from duraspec.conformance._guarantees._queue._model import (
     Remove,
     Settle,
     Together,
+    Twin,
 )
 from duraspec.conformance._guarantees._queue._self_check import SelfCheck
 
@@ -54,12 +56,18 @@ _NEEDS = {
         names.KEYS_ARE_EXACT,
         names.KEYS_ARE_FREED,
         names.REUSED_KEYS_DEDUPLICATE,
+        names.SHARED_KEYS_LOSE_NOTHING,
     ),
     "remove": ("no remove", names.REMOVAL_IS_CLEAN),
-    "observe": ("no observe", names.STALE_HEARTBEAT),
-    "together": ('no together, or concurrent = "all"', names.VERBS_ARE_ATOMIC),
+    "observe": ("no observe", names.STALE_HEARTBEAT, names.SHARED_KEYS_LOSE_NOTHING),
+    "together": (
+        'no together, or concurrent = "all"',
+        names.VERBS_ARE_ATOMIC,
+        names.RECOVERY_IS_ATOMIC,
+        names.RECOVERS_ONCE,
+    ),
     "enqueue_in_transaction": ("no enqueue_in_transaction", names.TRANSACTIONAL_ENQUEUE),
-    "cancel": ("no cancel", names.CANCEL_STOPS, names.CANCEL_STICKS),
+    "cancel": ("no cancel", names.CANCEL_STOPS, names.CANCEL_STICKS, names.CANCEL_OUTLASTS_LAPSE),
     "heartbeat": ("no heartbeat or linger", names.HEARTBEAT_KEEPS_LEASE, names.STALE_HEARTBEAT),
 }
 _NEED_A_LAPSE = (
@@ -69,6 +77,9 @@ _NEED_A_LAPSE = (
     names.STALE_RETRY,
     names.BOUNDED_CRASHES,
     names.CRASHES_END,
+    names.CANCEL_OUTLASTS_LAPSE,
+    names.RECOVERY_IS_ATOMIC,
+    names.RECOVERS_ONCE,
 )
 _PARTICULARS = re.compile(r"""'.*'|".*"|None|the job|job \d+|\b[A-Z]\d*\b|\d[\d,]*""")
 Script = Callable[[Model], Iterable[Move]]
@@ -217,6 +228,8 @@ def _without_the_subject(name: str, moves: Sequence[Move]) -> list[Move]:
     """The same moves but for what the guarantee is about, if that can be left out."""
     if name == names.HEARTBEAT_KEEPS_LEASE:
         return [move for move in moves if not isinstance(move, Heartbeat | Linger)]
+    if name == names.SHARED_KEYS_LOSE_NOTHING:
+        return [Enqueue(move.job) if isinstance(move, Twin) else move for move in moves]
     if name in (names.PAYLOADS_SURVIVE, names.ERROR_TEXTS_SURVIVE, names.TRANSACTIONAL_ENQUEUE):
         return [next(_plainer(move), move) for move in moves]
     return []
@@ -258,6 +271,10 @@ def _play(
 def _make_or_write_off(model: Model, move: Move) -> None:
     try:
         _make(model, move)
+    except RefusedError as refusal:
+        if not model.has_twins:
+            raise
+        model.abort(names.SHARED_KEYS_LOSE_NOTHING, "that raises", f"Its {refusal}".splitlines()[0])
     except Aborted as aborted:
         if not aborted.jobs:
             raise
@@ -270,6 +287,8 @@ def _make(model: Model, move: Move) -> None:
     match move:
         case Enqueue():
             _producer.enqueue(model, move)
+        case Twin():
+            _producer.add_twin(model, move)
         case Cancel():
             _producer.cancel(model, move)
         case Remove():
@@ -302,6 +321,8 @@ def _can_be_made(model: Model, move: Move) -> bool:
             return "enqueue_once" not in lacks and move.commit is None
         case Enqueue(commit=bool()):
             return "enqueue_in_transaction" not in lacks
+        case Twin():
+            return _producer.claimed_with_a_key(model) is not None and move.job not in model.jobs
         case Race():
             return not any(job.is_awkward for job in model.jobs.values())
         case Settle():
@@ -325,6 +346,8 @@ def _probed_by(model: Model, move: Move) -> str | None:
             return _producer.guarantee_of_key(first)
         case Enqueue(key=str()) if any(job.key for job in model.jobs.values()):
             return names.KEYS_ARE_EXACT
+        case Twin():
+            return names.SHARED_KEYS_LOSE_NOTHING
         case Enqueue(commit=bool()):
             return names.TRANSACTIONAL_ENQUEUE
         case Settle() if model.holders[move.worker].is_stale:

@@ -16,6 +16,8 @@ from duraspec.core import Json, frozen
 from duraspec.guarantees import Counterexample, Step
 
 RACERS = 4
+KEYS = ("order-e", "Order-E", "order-e ", "order-\u00e9", "k" * 199 + "1", "k" * 199 + "2", "other")
+"""The last is for a queue that refuses all that are awkward."""
 WAITING, HELD, DONE, DEAD, GONE = "waiting", "held", "done", "dead", "gone"
 UNKNOWN = "unknown"
 OPEN = frozenset({WAITING, HELD})
@@ -44,6 +46,14 @@ class Enqueue:
     key: str | None = None
     commit: bool | None = None
     """If given, how the caller's transaction ends."""
+
+
+@frozen
+class Twin:
+    """An enqueue under the key of a job that has been claimed. Some queues admit it by design."""
+
+    type: ClassVar[str] = "twin"
+    job: int
 
 
 @frozen
@@ -109,7 +119,7 @@ class Together:
     other: Single
 
 
-Move: TypeAlias = Single | Race | Linger | Together
+Move: TypeAlias = Single | Twin | Race | Linger | Together
 
 
 @dataclass
@@ -126,6 +136,8 @@ class Capabilities:
     failed: frozenset[str] = frozenset({DEAD, GONE})
     """`gone` is an ending only where the plainest ending was `gone` too."""
     keeps_errors: bool = False
+    refused_keys: frozenset[str] = frozenset()
+    """Awkward ones that even an empty queue does not take."""
 
 
 @dataclass(eq=False)
@@ -150,6 +162,7 @@ class Job:
     may_be_cancelled: bool = False
     """It was in somebody's hands at the time. Systems differ on what follows."""
     cancelled_while_held: bool = False
+    reported_since_its_cancel: bool = False
     may_be_finished: bool = False
     """Without `observe`, only its next delivery would tell."""
     is_written_off: bool = False
@@ -246,6 +259,10 @@ def blame_for_state(job: Job, state: str) -> tuple[str, str]:
     return blame_for_loss(job), "Nobody had ended it so."
 
 
+def guarantee_of_cancel(job: Job) -> str:
+    return names.CANCEL_STICKS if job.reported_since_its_cancel else names.CANCEL_OUTLASTS_LAPSE
+
+
 def blame_for_loss(job: Job) -> str:
     if job.is_awkward and not job.attempts:
         return names.PAYLOADS_SURVIVE
@@ -276,6 +293,8 @@ class Model:
         """Payloads that must not come out, with the guarantee that would break, if any."""
         self.stale_moves: dict[int, str] = {}
         """By their position, with the guarantee that each has to keep."""
+        self.has_twins = False
+        """Two open jobs have one key. Whatever goes wrong from here on is put down to that."""
         self._steps: list[Step] = []
         self._names_given = 0
 
@@ -371,7 +390,8 @@ class Model:
         """The sequence goes on."""
         steps = self._told([*self._steps, Step(ending)] if ending else self._steps)
         violation = Finding(tuple(self.moves), Counterexample(_story(steps), problem, steps, ""))
-        self.trial.violations.setdefault(name, violation)
+        blamed = names.SHARED_KEYS_LOSE_NOTHING if self.has_twins else name
+        self.trial.violations.setdefault(blamed, violation)
 
     def abort(self, name: str, ending: str, problem: str, *spoilt: Job) -> NoReturn:
         """Past what nobody claimed, the sequence goes on without the jobs that it has spoilt."""

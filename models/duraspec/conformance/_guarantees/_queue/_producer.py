@@ -14,6 +14,7 @@ from duraspec.conformance._guarantees._queue._model import (
     Job,
     Model,
     Remove,
+    Twin,
 )
 from duraspec.core import Json
 
@@ -49,11 +50,32 @@ def enqueue(model: Model, move: Enqueue) -> None:
             raise
         model.log("that is refused")
         model.unwanted[payload] = None
+        if _has_a_neighbour(model, move) and move.key not in model.capabilities.refused_keys:
+            model.note_violation(names.KEYS_ARE_EXACT, "", "An empty queue takes that key.")
     else:
         if move.commit is False:
             _roll_back(model, name, identifier, payload)
         else:
             _admit(model, move, Job(name, identifier, payload))
+    model.check_jobs()
+
+
+def claimed_with_a_key(model: Model) -> Job | None:
+    jobs = (job for job in model.jobs.values() if not (job.is_finished or job.is_uncertain))
+    return next((job for job in jobs if job.key and job.attempts), None)
+
+
+def add_twin(model: Model, move: Twin) -> None:
+    first = claimed_with_a_key(model)
+    assert first is not None
+    name = model.new_job_name()
+    payload = f"payload of {name}"
+    model.log(f"{name} is enqueued under the key of {first.name}")
+    model.tested(names.SHARED_KEYS_LOSE_NOTHING)
+    identifier = _enqueue_under(model, first.key, payload)
+    if identifier in (None, first.id) or model.is_blind or not _is_open(model, identifier):
+        raise Aborted  # It was taken for a duplicate, or may have been.
+    model.jobs[move.job], model.has_twins = Job(name, identifier, payload), True
     model.check_jobs()
 
 
@@ -64,10 +86,13 @@ def cancel(model: Model, move: Cancel) -> None:
     with suppress(RefusedError):
         model.client("cancel", job=job.id)
         is_accepted = True
-    if job.is_finished:
+    if job.is_leased and not is_accepted:
+        model.tested(names.CANCEL_STICKS, names.CANCEL_OUTLASTS_LAPSE)
+        model.check_jobs()  # A refusal has to leave the job as it was.
+    elif job.is_finished:
         model.check_jobs()
     elif job.is_leased or job.has_lapsed or job.is_uncertain:
-        job.cancelled_while_held |= is_accepted and job.is_leased
+        job.cancelled_while_held |= job.is_leased
         job.may_be_cancelled = True
         model.check_jobs()
     else:
@@ -94,9 +119,7 @@ def _reuse_key(model: Model, move: Enqueue, last: Job) -> None:
     payload = f"payload of {name}"
     model.log(f"{name} is enqueued under the key of {last.name}")
     model.tested(guarantee)
-    identifier = None
-    with suppress(RefusedError):
-        identifier = model.client("enqueue_once", payload=payload, key=move.key).get("job")
+    identifier = _enqueue_under(model, move.key, payload)
     other = model.job_with(identifier)
     if other and model.is_blind:
         raise Aborted  # Its id may be used again, or be a duplicate's.
@@ -106,6 +129,13 @@ def _reuse_key(model: Model, move: Enqueue, last: Job) -> None:
     else:
         model.jobs[move.job] = Job(name, identifier, payload, key=move.key, reuses_a_key=True)
     model.check_jobs()
+
+
+def _enqueue_under(model: Model, key: str | None, payload: str) -> Json:
+    """The id that comes back, if any. To raise is one way of reporting a duplicate."""
+    with suppress(RefusedError):
+        return model.client("enqueue_once", payload=payload, key=key).get("job")
+    return None
 
 
 def _is_open(model: Model, identifier: Json) -> bool:
@@ -133,9 +163,13 @@ def _send(model: Model, move: Enqueue, payload: str) -> Json:
     return reply.get("job")
 
 
+def _has_a_neighbour(model: Model, move: Enqueue) -> bool:
+    return move.key is not None and any(each.key for each in model.jobs.values())
+
+
 def _admit(model: Model, move: Enqueue, job: Job) -> None:
     other = model.job_with(job.id)
-    has_a_neighbour = move.key is not None and any(each.key for each in model.jobs.values())
+    has_a_neighbour = _has_a_neighbour(model, move)
     model.tested(*[names.KEYS_ARE_EXACT] * has_a_neighbour)
     if other and model.is_blind and (other.is_finished or other.is_uncertain):
         raise Aborted  # Its id may be used again, or be a duplicate's.
@@ -161,9 +195,7 @@ def _enqueue_again(model: Model, first: Job) -> None:
     model.log(f"{first.name} is enqueued again under its key")
     model.tested(name)
     model.unwanted[first.payload] = name
-    identifier = None
-    with suppress(RefusedError):
-        identifier = model.client("enqueue_once", payload=first.payload, key=first.key).get("job")
+    identifier = _enqueue_under(model, first.key, first.payload)
     if identifier not in (None, first.id) and _is_open(model, identifier):
         model.abort(name, "a second job exists", f"The first was still {first.state}.")
     model.check_jobs()

@@ -3,10 +3,10 @@
 The queue is its own model here: the two are played in turn, both ways round, and then together.
 """
 
-from collections import Counter
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, takewhile
 
 from duraspec._internal import guarantee_names as names
 from duraspec.conformance._findings import Finding
@@ -30,8 +30,12 @@ from duraspec.conformance._guarantees._queue._model import (
 from duraspec.core import Json
 from duraspec.guarantees import Counterexample, Step
 
-_RACES = 4
+SUCCESS, RETRY = Outcome.SUCCESS, Outcome.RETRY
+
+_STAGGERS = (0.0, 0.0, 0.2, -0.2, 0.4, -0.4, 0.6, -0.6, 0.8, -0.8)
+"""How far into the first verb the second begins, or if negative, the other way round."""
 _RECHECKS = 3
+_MOST_CLAIMS = 3
 _PAYLOAD = "payload of job 1"
 _KEY = "key"
 
@@ -43,46 +47,63 @@ def races(capabilities: Capabilities) -> Iterator[list[Move]]:
     again = [] if first.key is None else [Enqueue(2, key=_KEY)]
     reports = [Settle(1, outcome) for outcome in Outcome if outcome not in lacks]
     held: list[Move] = [first, Claim(1)]
+    taken_over: list[Move] = [*held, Lapse(), Lapse(), Claim(2)]
     on_waiting: list[Single] = [Claim(1), Cancel(1), *again]
-    on_held: list[Single] = [Lapse(), Claim(2), Cancel(1), *again]
-    pairs: list[tuple[list[Move], Single, Single]] = []
+    on_held: list[Single] = [Lapse(), Claim(2), Cancel(1), Heartbeat(1), *again]
+    pairs: list[tuple[list[Move], Single, Single]] = [([], Enqueue(1), Claim(1))]
     for each in again:
         pairs += [([], first, each), ([*held, reports[0]], Remove(1), each)]
     pairs += (([first], one, other) for one, other in combinations(on_waiting, 2))
     pairs += ((held, Lapse(), each) for each in on_held)
     for report in reports:
         pairs += ((held, report, each) for each in on_held)
-        pairs += [(held, report, Heartbeat(1)), ([*held, Lapse()], report, Claim(2))]
+        pairs += [([*held, Lapse()], report, Claim(2)), (taken_over, report, Settle(2, SUCCESS))]
+    if capabilities.max_attempts:  # At its last attempt, recovery ends a job.
+        retry: list[Move] = [Settle(1, RETRY), Lapse(), Claim(1)]
+        at_its_last = held + retry * (capabilities.max_attempts - 1)
+        pairs += [(at_its_last, Lapse(), Lapse()), (at_its_last, Lapse(), reports[0])]
     for before, one, other in pairs:
-        if not any(move.type in lacks for move in (*before, one, other)):
+        moves = (*before, one, other)
+        needs = {move.outcome if isinstance(move, Settle) else move.type for move in moves}
+        if not needs & lacks:
             yield [*before, Together(one, other)]
 
 
 def play(client: Client, capabilities: Capabilities, moves: Sequence[Move]) -> Trial[Move]:
-    *before, last = moves
-    assert isinstance(last, Together)
-
-    def ending(*rest: Move) -> str | None:
-        return _Player(client, capabilities).ending([*before, *rest])
-
-    def serial() -> set[str | None]:
-        return {ending(last.one, last.other), ending(last.other, last.one)}
-
+    *before, race = moves
+    assert isinstance(race, Together)
+    player, guarantee = _Player(client, capabilities, before), _guarantee_of(race)
+    in_turn: list[tuple[Single, ...]] = [(race.one, race.other), (race.other, race.one)]
+    endings = {order: {player.in_turn(*order)} for order in in_turn}
     trial: Trial[Move] = Trial()
-    allowed = serial()
-    for _ in range(_RACES):
-        if (raced := ending(last)) is None:
-            continue
-        trial.occasions[names.VERBS_ARE_ATOMIC] += 1
-        for _ in range(_RECHECKS * (raced not in allowed)):
-            allowed |= serial()
-        if raced not in allowed:
+    for stagger in _STAGGERS:
+        raced, obeyed = player.at_once(race, stagger)
+        trial.occasions[guarantee] += 1
+        # A verb that raised, as a loser may under a strict isolation, may have done nothing.
+        orders = dict.fromkeys([*in_turn, obeyed])
+        for _ in range(_RECHECKS + 1):
+            if raced in (allowed := {it for each in orders for it in endings.get(each, ())}):
+                break
+            for order in orders:
+                endings.setdefault(order, set()).add(player.in_turn(*order))
+        else:
             steps = (*(Step(_words(each)) for each in moves), Step(raced))
-            problem = f"In turn, either way round: {', or '.join(sorted(map(str, allowed)))}."
+            problem = f"In turn, either way round: {'; or '.join(sorted(allowed))}."
             example = Counterexample("; ".join(each.text for each in steps), problem, steps, "")
-            trial.violations[names.VERBS_ARE_ATOMIC] = Finding(tuple(moves), example)
+            trial.violations[guarantee] = Finding(tuple(moves), example)
             break
     return trial
+
+
+def _guarantee_of(race: Together) -> str:
+    match race.one, race.other:
+        case Lapse(), Lapse():
+            return names.RECOVERS_ONCE
+        case (Lapse(), _) | (_, Lapse()):
+            return names.RECOVERY_IS_ATOMIC
+        case Enqueue(key=str()), Enqueue(key=str()):
+            return names.KEYS_DEDUPLICATE
+    return names.VERBS_ARE_ATOMIC
 
 
 def _words(move: Move) -> str:
@@ -103,29 +124,48 @@ def _words(move: Move) -> str:
 
 
 class _Player:
-    def __init__(self, client: Client, capabilities: Capabilities) -> None:
+    """Plays the moves before a race from a reset, then its own, and tells the ending in words."""
+
+    def __init__(self, client: Client, capabilities: Capabilities, before: Sequence[Move]) -> None:
         self._client = client
         self._capabilities = capabilities
+        self._before = before
         self._job: Json = None
         self._claims: dict[int, Json] = {}
+        self._seconds: dict[Move, float] = {}
+        """How long each of the racing moves takes by itself."""
 
-    def ending(self, moves: Sequence[Move]) -> str | None:
-        """In words. `None` if a racing verb raised, as a loser may under a strict isolation."""
-        self._client("reset")
+    def in_turn(self, *moves: Single) -> str:
+        self._begin()
         for move in moves:
-            if isinstance(move, Together):
-                pair = move.one, move.other
-                replies = self._client("together", requests=list(map(self._request, pair)))[
-                    "replies"
-                ]
-                if any(each.get("error") is not None for each in replies):
-                    return None
-                for each, reply in zip(pair, replies, strict=True):
-                    self._note(each, reply)
-            else:
-                with suppress(RefusedError):
-                    self._note(move, self._client(**self._request(move)))
+            began = time.monotonic()
+            self._make(move)
+            self._seconds.setdefault(move, time.monotonic() - began)
         return self._aftermath()
+
+    def at_once(self, race: Together, stagger: float) -> tuple[str, tuple[Single, ...]]:
+        """Also returns the moves that did not raise."""
+        self._begin()
+        pair = race.one, race.other
+        delay = abs(stagger) * self._seconds[race.one if stagger > 0 else race.other]
+        delays = [0, delay] if stagger > 0 else [delay, 0]
+        answer = self._client("together", requests=list(map(self._request, pair)), delays=delays)
+        obeyed = []
+        for move, reply in zip(pair, answer["replies"], strict=True):
+            if reply.get("error") is None:
+                self._note(move, reply)
+                obeyed.append(move)
+        return self._aftermath(), tuple(obeyed)
+
+    def _begin(self) -> None:
+        self._client("reset")
+        self._job, self._claims = None, {}
+        for move in self._before:
+            self._make(move)
+
+    def _make(self, move: Move) -> None:
+        with suppress(RefusedError):
+            self._note(move, self._client(**self._request(move)))
 
     def _request(self, move: Move) -> Json:
         match move:
@@ -156,10 +196,20 @@ class _Player:
         if "observe" not in self._capabilities.lacks and self._job is not None:
             seen = self._client("observe", job=self._job)["state"]
             state = seen if seen in FINISHED else state
-        self._client("lapse")
-        handed_out = Counter(self._client("claim").get("job") for _ in range(3))
-        del handed_out[None]
+        limits = self._capabilities.max_attempts or 0, self._capabilities.max_crashes or 0
+        rounds: list[int] = []
+        while len(rounds) <= max(limits) and (handed_out := self._claims_after_a_lapse()):
+            rounds.append(handed_out)
         return (
             f"{len(self._claims)} claimed, the job is {state}, "
-            f"and after a lapse {handed_out.total()} more can be claimed"
+            f"and lapses free {', then '.join(map(str, rounds)) or 'no'} more"
         )
+
+    def _claims_after_a_lapse(self) -> int:
+        """Counted over the rest of a job's life, they show an attempt that was charged twice."""
+        for _ in range(2):  # A backoff may follow the lease.
+            self._make(Lapse())
+            claims = (self._client("claim").get("job") for _ in range(_MOST_CLAIMS))
+            if count := sum(1 for _ in takewhile(lambda job: job is not None, claims)):
+                return count
+        return 0

@@ -6,6 +6,7 @@ from random import Random
 
 from duraspec.conformance._guarantees._harness import AWKWARD_ERRORS, AWKWARD_TEXTS
 from duraspec.conformance._guarantees._queue._model import (
+    KEYS,
     RACERS,
     Cancel,
     Capabilities,
@@ -20,6 +21,7 @@ from duraspec.conformance._guarantees._queue._model import (
     Race,
     Remove,
     Settle,
+    Twin,
 )
 from duraspec.conformance._guarantees._queue._workers import most_blockings, most_crashes
 
@@ -27,7 +29,6 @@ SUCCESS, RETRY, FAIL = Outcome
 
 _PAYLOADS = (*AWKWARD_TEXTS, "", " padded \n", "null", "007", '{"b": 1.0, "a": 9007199254740993}')
 _LONG_PAYLOAD = "0123456789" * 7_000
-_KEYS = ("order-e", "Order-E", "order-e ", "order-\u00e9", "k" * 199 + "1", "k" * 199 + "2")
 _RACES = 5
 _MOST_JOBS = 3
 _FIRST_CLOSING_WORKER = 1_000
@@ -35,7 +36,8 @@ _FIRST_CLOSING_WORKER = 1_000
 
 def systematic(capabilities: Capabilities) -> Iterator[list[Move]]:
     """The plainest come first, so that they are the ones to be told."""
-    for shape in (_takeovers, _endings, _neighbours, _limits, _texts, _options, _afterlives):
+    shapes = (_takeovers, _endings, _neighbours, _limits, _texts, _options, _afterlives, _twins)
+    for shape in shapes:
         yield from shape(capabilities)
 
 
@@ -95,9 +97,9 @@ def _texts(capabilities: Capabilities) -> Iterator[list[Move]]:
 
 def _options(capabilities: Capabilities) -> Iterator[list[Move]]:
     if "enqueue_once" not in capabilities.lacks:
-        first, again = Enqueue(1, key=_KEYS[0]), Enqueue(2, key=_KEYS[0])
+        first, again = Enqueue(1, key=KEYS[0]), Enqueue(2, key=KEYS[0])
         yield [first, again, Claim(1), again, Settle(1, RETRY), again]
-        yield [Enqueue(job, key=key) for job, key in enumerate(_KEYS)]
+        yield [Enqueue(job, key=key) for job, key in enumerate(KEYS)]
     if "enqueue_in_transaction" not in capabilities.lacks:
         yield [Enqueue(1, commit=False), Enqueue(2, commit=True)]
     if "cancel" not in capabilities.lacks:
@@ -106,6 +108,10 @@ def _options(capabilities: Capabilities) -> Iterator[list[Move]]:
         sequels: list[Move] = [Lapse(), *(Settle(1, outcome) for outcome in Outcome)]
         for then in sequels:
             yield [Enqueue(1), Claim(1), Cancel(1), then]
+        last = capabilities.max_attempts or 2
+        at_its_last: list[Move] = [Enqueue(1), *_retrying(range(1, last)), Claim(last), Cancel(1)]
+        yield from ([*at_its_last, Lapse()], [*at_its_last, Settle(last, RETRY)])
+        yield [*map(Enqueue, (1, 2, 3)), Claim(1), Claim(2), Cancel(1), Cancel(3), Lapse()]
     if "heartbeat" not in capabilities.lacks:
         beat: list[Move] = [Linger(), Heartbeat(1), Linger()]
         yield [Enqueue(1), Claim(1), *beat, Claim(2), Heartbeat(1), Linger(), Claim(3)]
@@ -125,7 +131,7 @@ def _afterlives(capabilities: Capabilities) -> Iterator[list[Move]]:
         _retrying(attempts),
         [*_crashing(attempts), Claim(0), Lapse()],
     ]
-    old, new, again = (Enqueue(job, key=_KEYS[0]) for job in (1, 2, 3))
+    old, new, again = (Enqueue(job, key=KEYS[0]) for job in (1, 2, 3))
     meddling: list[Move] = [Settle(1, SUCCESS), Settle(1, FAIL), Cancel(1), Remove(1)]
     for ending in endings:
         if "remove" not in capabilities.lacks:
@@ -133,8 +139,20 @@ def _afterlives(capabilities: Capabilities) -> Iterator[list[Move]]:
             yield [old, *ending, Remove(1), new, again]
         if "enqueue_once" not in capabilities.lacks:
             yield [old, *ending, new, *(move for each in meddling for move in (each, again))]
+            # Where the key is the id, the new job may inherit what was left of the old one.
+            yield [old, *ending, new, *_retrying(range(-len(attempts), 0))]
     if "enqueue_once" not in capabilities.lacks:
         yield [old, Claim(1), Lapse(), again, Claim(2), Settle(1, FAIL), again]
+
+
+def _twins(capabilities: Capabilities) -> Iterator[list[Move]]:
+    """A job that comes back, or ends, finds its key taken. A third job stands by."""
+    if "enqueue_once" not in capabilities.lacks:
+        held: list[Move] = [Enqueue(1, key=KEYS[0]), Claim(1), Enqueue(2), Claim(2)]
+        sequels: list[Move] = [Lapse(), *(Settle(1, outcome) for outcome in Outcome)]
+        for then in sequels:
+            yield [*held, Twin(3), then]
+        yield [*held, Settle(1, RETRY), Twin(3), Claim(3), Claim(4), Lapse()]
 
 
 def _retrying(workers: Iterable[int], error: str | None = None) -> list[Move]:
@@ -164,7 +182,7 @@ def _choices(
         yield Enqueue(number), 3 * eagerness
         yield Enqueue(number, random.choice(_PAYLOADS)), eagerness / 2
         yield Enqueue(number, commit=random.random() < 0.5), eagerness / 2
-    yield Enqueue(number, key=random.choice(_KEYS[:2])), 1 if unfinished else 4
+    yield Enqueue(number, key=random.choice(KEYS[:2])), 1 if unfinished else 4
     yield from (
         (Enqueue(number, key=job.key), 2) for job in jobs if job.key and not job.is_finished
     )

@@ -16,6 +16,7 @@ from duraspec.conformance._guarantees._queue._model import (
     DONE,
     GONE,
     HELD,
+    KEYS,
     RACERS,
     UNKNOWN,
     WAITING,
@@ -42,7 +43,7 @@ class SelfCheck:
         self._check_success()
         self._optionally(Outcome.FAIL, self._check_failure)
         self._optionally(Outcome.RETRY, self._check_retry)
-        self._optionally("enqueue_once", lambda: self._begin("enqueue_once", key="key"))
+        self._optionally("enqueue_once", self._check_keys)
         self._optionally(
             "enqueue_in_transaction", lambda: self._begin("enqueue_in_transaction", commit=True)
         )
@@ -102,6 +103,15 @@ class SelfCheck:
                     self._next_claim()
             self._note_the_error()
 
+    def _check_keys(self) -> None:
+        self._begin("enqueue_once", key="key")
+        for key in KEYS:
+            self._client("reset")
+            try:
+                self._client("enqueue_once", payload=_PAYLOAD, key=key)
+            except RefusedError:
+                self._capabilities.refused_keys |= {key}
+
     def _check_cancel(self) -> None:
         self._begin()
         self._client("cancel", job=self._job)
@@ -123,12 +133,40 @@ class SelfCheck:
 
     def _lapse_has_an_effect(self) -> bool:
         """If it has, a lease that never ends is the queue's fault, and not the adapter's."""
+        for sign in (
+            self._disowns_the_holder,
+            self._ends_a_backoff,
+            self._ends_a_renewed_lease,
+            self._ends_a_second_lease,
+        ):
+            with suppress(AdapterFaultError):
+                if sign():
+                    return True
+        return False
+
+    def _disowns_the_holder(self) -> bool:
         with suppress(RefusedError):
             self._settle(Outcome.SUCCESS)
-        if self._state() == HELD:
-            return True  # The holder is no longer obeyed, so the queue knows that its time is up.
-        if Outcome.RETRY in self._capabilities.lacks:
-            return False
+        return self._state() == HELD
+
+    def _ends_a_renewed_lease(self) -> bool:
+        self._check_heartbeat()
+        if self._is_ended_by("lapse"):
+            return True
+        try:
+            self._client("heartbeat", claim=self._claim)
+        except RefusedError:
+            return True  # It was obeyed before the lapse.
+        return False
+
+    def _ends_a_second_lease(self) -> bool:
+        self._begin()
+        self._take("a job that was just enqueued")
+        self._settle(Outcome.RETRY)
+        self._take("a job that was retried")
+        return self._is_ended_by("lapse")
+
+    def _ends_a_backoff(self) -> bool:
         self._begin()
         self._take("a job that was just enqueued")
         self._settle(Outcome.RETRY)
@@ -158,6 +196,9 @@ class SelfCheck:
     def _ends_a_lease(self, *ops: str) -> bool:
         self._begin()
         self._take("a job that was just enqueued")
+        return self._is_ended_by(*ops)
+
+    def _is_ended_by(self, *ops: str) -> bool:
         for op in ops:
             self._client(op)
         if self._is_released() or self._client("claim").get("job") is not None:

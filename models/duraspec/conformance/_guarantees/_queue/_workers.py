@@ -34,6 +34,7 @@ from duraspec.conformance._guarantees._queue._model import (
     blame_for_loss,
     blame_for_state,
     first_difference,
+    guarantee_of_cancel,
     settled_states,
 )
 from duraspec.core import Json
@@ -79,7 +80,7 @@ def claim(model: Model, move: Claim) -> None:
     if reply is None:
         model.check_jobs()
         _check_stale_heartbeats(model)
-        reply = _wait_for_a_job(model)
+        reply = _wait_for_a_job(model) or _wait_for_cancels(model)
     if reply is not None:
         _hand_out(model, move.worker, reply)
     else:
@@ -88,7 +89,7 @@ def claim(model: Model, move: Claim) -> None:
             if job.is_leased:
                 note_blocking(model, job)
             elif job.cancelled_while_held:
-                model.tested(names.CANCEL_STICKS)
+                model.tested(guarantee_of_cancel(job))
             elif job.may_be_finished and not job.may_be_cancelled:
                 model.note_ending(job)
     model.check_jobs()
@@ -177,6 +178,23 @@ def _wait_for_a_job(model: Model) -> Json:
     return None
 
 
+def _wait_for_cancels(model: Model) -> Json:
+    """A cancel may wait for the holder, but not for one who has reported or is gone."""
+    if "lapse" in model.capabilities.lacks or any(job.is_leased for job in model.jobs.values()):
+        return None
+    for job in model.visible_jobs:
+        if job.cancelled_while_held and job.state == HELD and not job.is_written_off:
+            model.log("time passes")
+            for _ in range(_LEAST_ROUNDS):
+                _let_pass(model, "lapse", LEASE)
+                if (reply := _ask(model)) is not None:
+                    return reply
+            if job.state == HELD:
+                ending = f"{job.name} is still held"
+                model.abort(guarantee_of_cancel(job), ending, "Nobody was at work on it.", job)
+    return None
+
+
 def _give_up(model: Model, owed: list[Job]) -> NoReturn:
     job = min(owed, key=lambda each: (each.is_awkward, each.attempts))
     others = [each for each in model.jobs.values() if each is not job]
@@ -204,7 +222,7 @@ def _hand_out(model: Model, worker: int, reply: Json) -> None:
         guarantee, problem = blame_for_state(job, WAITING)
         model.abort(guarantee, "", problem, job)
     if job.cancelled_while_held:
-        model.note_violation(names.CANCEL_STICKS, "", "It had been cancelled.")
+        model.note_violation(guarantee_of_cancel(job), "", "It had been cancelled.")
     job.may_be_finished = False
     if not job.is_written_off:
         _check_attempts(model, job)
@@ -252,6 +270,8 @@ def settle(model: Model, move: Settle) -> None:
     manner = "" if move.error is None else f" with the error {quoted(move.error)}"
     model.log(f"{holder.name} {VERBS[move.outcome]}{manner}")
     refusal = _report(model, holder, move.outcome, error)
+    is_in_time = not holder.is_stale and holder.silence < LEASE
+    job.reported_since_its_cancel |= job.cancelled_while_held and is_in_time
     if holder.is_stale and not job.is_written_off:
         _check_stale(model, holder, STALE[move.outcome], error_before)
     elif job.is_finished:
