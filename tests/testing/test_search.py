@@ -17,7 +17,7 @@ from sqlalchemy import create_engine, text
 from duraspec import saga
 from duraspec.outbox import Retryable
 from duraspec.recovery import Answer, IdempotencyKey, Once
-from duraspec.sql import Inbox, Outbox, Participant, RecoveryRecords, Sagas
+from duraspec.sql import Database, Inbox, Outbox, Participant, RecoveryRecords, Sagas
 from duraspec.testing import SimulationError, simulate
 from duraspec.testing._simulator import _messages, _search
 from duraspec.workers import InboxReceiver, Webhook, WebhookReceiver, Webhooks, Worker
@@ -535,3 +535,61 @@ def test_the_command_gives_the_usual_statuses_and_json(tmp_path):
     broken = duraspec("simulate", "tests.testing.bugs:execute")
     assert broken.returncode == 2
     assert "could not be set up" in broken.stderr
+
+
+def test_a_saga_that_halts_without_any_timer_is_left_with_an_operator():
+    def scenario(sim):
+        bank = sim.outside(bugs.Bank())
+        charge = bugs.charging(bank, lambda call: call.halted("ask_the_bank"))
+        return bugs.paying_saga(sim, bank, "resolve_only", execute=charge)
+
+    result = simulate(scenario, replay="Bank.charge@1:reply-lost")
+    assert (result.held, result.handed_over) == (True, 1), result.story
+
+
+def test_a_dead_letter_from_the_set_up_is_no_failure():
+    def scenario(sim):
+        worker = mail(sim, lambda _: Retryable(), max_attempts=1)
+        sim.run(worker, timedelta(seconds=1))
+        sim.always(lambda: None)
+        return worker
+
+    result = simulate(scenario, faults=0)
+    assert (result.held, result.handed_over) == (True, 1), result.story
+
+
+def test_a_check_that_returns_false_fails():
+    result = simulate(lambda sim: sim.at_rest(lambda: sim.now() < 0) and None)
+    assert "returned False" in str(result.error)
+
+
+def test_methods_of_one_fake_that_are_wrapped_apart_share_their_late_calls():
+    def scenario(sim):
+        bank = bugs.Bank()
+        charge, find = sim.outside(bank.charge), sim.outside(bank.find)
+
+        @sim.job
+        def pay():
+            with contextlib.suppress(TimeoutError):
+                charge("key")
+            assert find("key") == find("key")
+
+    assert simulate(scenario, faults=1).replay == "charge@1:late,charge.late@1:lands"
+
+
+def test_a_fake_that_writes_during_a_step_is_told_of_the_one_writer():
+    def scenario(sim):
+        execute(sim, "CREATE TABLE charges (key)")
+        charge = sim.outside(lambda: execute(sim, "INSERT INTO charges VALUES (1)"))
+        return bugs.paying_saga(sim, bugs.Bank(), "local_fenceable", execute=lambda _: charge())
+
+    assert "SQLite has one writer" in str(simulate(scenario).error)
+
+
+def test_a_store_under_another_prefix_is_refused():
+    def scenario(sim):
+        outbox = Outbox(Database(sim.database.engine, prefix="shop_"))
+        return Worker().route(outbox, "mail", print)
+
+    with pytest.raises(SimulationError, match=r"is not on sim\.database"):
+        simulate(scenario)

@@ -266,3 +266,14 @@ def test_a_handler_that_waits_for_its_own_thread_is_not_taken_for_hung(sim):
 
     sim.run(one_message(sim, handler))
     assert seen == [0]
+
+
+def test_a_paused_saga_is_at_rest_until_it_is_resumed(sim):
+    sagas, worker = one_step(sim, lambda _: None)
+    saga_id, start = sagas.find("order", "order-1").saga_id, sim.now()
+    sagas.operate(saga_id, "pause", actor="ada", reason="a look")
+    sim.run(worker)
+    assert (sagas.get(saga_id).status, sim.now()) == ("running", start)
+    sagas.operate(saga_id, "resume", actor="ada", reason="all is well")
+    sim.run(worker)
+    assert sagas.get(saga_id).status == "completed"

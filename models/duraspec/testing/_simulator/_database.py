@@ -18,20 +18,14 @@ from weakref import WeakSet
 from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 
-from duraspec.sql import Database, Outbox
+from duraspec.sql import Database
+from duraspec.testing._simulator._glances import WRITES, Glances, count_writes_in
 from duraspec.testing._simulator._injector import Crash, Injector
 from duraspec.testing._simulator._plans import SimulationError
-from duraspec.workers import Message
 
 _WRITE = re.compile(
     r"""\s*(?:(?:INSERT|REPLACE)(?:\s+OR\s+\w+)?\s+INTO|UPDATE|DELETE\s+FROM)\s+["`]?(\w+)""", re.I
 )
-_TABLES_WITH_WORK = """
-    SELECT tables.name FROM sqlite_master AS tables, pragma_table_info(tables.name) AS columns
-    WHERE tables.type = 'table' AND tables.name GLOB ? AND columns.name = 'store'
-"""
-_COUNTS = "duraspec_simulated_writes"
-_IN_A_PHASE = "FROM duraspec_outbox_deliveries WHERE store = ? AND phase = ?"
 _ONE_WRITER = (
     "SQLite has one writer, and a second connection wrote while a transaction was "
     "open. In a saga's handler, write through call.connection, and give an outside system "
@@ -80,24 +74,6 @@ class ScratchFile:
             self.roll_back()
             self._empty()
 
-    def count_writes(self) -> dict[tuple[str, str], int]:
-        """How many rows that may hold work have been written, by kind of store and its name."""
-        rows = self._plain.execute(f"SELECT kind, store, writes FROM {_COUNTS}")
-        return {(kind, store): writes for kind, store, writes in rows}
-
-    def has_delivery(self, outbox: Outbox, *phases: str) -> bool:
-        """A glance, which mostly saves asking the outbox in a transaction."""
-        query = f"SELECT 1 {_IN_A_PHASE} LIMIT 1"
-        return any(self._plain.execute(query, (outbox.name, each)).fetchall() for each in phases)
-
-    def would_repeat(self, outbox: Outbox, message: Message) -> bool:
-        """Whether this message, which is being sent, is sent again if its outcome is unknown."""
-        query = (
-            f"SELECT 1 {_IN_A_PHASE} AND coalesce(external_idempotency_key, delivery_id) = ? "
-            "AND unknown_outcome_policy = 'retry_with_idempotency'"
-        )
-        return bool(self._plain.execute(query, (outbox.name, "leased", message.id)).fetchall())
-
     def roll_back(self) -> None:
         """End every open transaction, as the death of a process does."""
         for connection in self._connections:
@@ -118,10 +94,11 @@ class ScratchFile:
         self._path.write_bytes(_upgraded_image())
         self._plain = sqlite3.connect(self._path, timeout=0)
         self._plain.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
+        self.glances = Glances(self._plain)
         self._own_schema_version = self._schema_version()
         names = self._image.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         self._tables = [name for (name,) in names.fetchall() if self._starts_empty(name)]
-        self._tables.sort(key=lambda name: name == _COUNTS)  # Deleting from the others counts.
+        self._tables.sort(key=lambda name: name == WRITES)  # Deleting from the others counts.
 
     def _empty(self) -> None:
         """Deleting is quicker where it will do, since the connections keep their statements."""
@@ -168,23 +145,10 @@ def _upgraded_image() -> bytes:
         database.upgrade()
         with closing(database.engine.raw_connection()) as connection:
             driver: Any = connection.driver_connection
-            _count_writes_in(driver)
+            count_writes_in(driver)
             driver.executescript("PRAGMA page_size = 1024; VACUUM")  # Every run copies each page.
             image: bytes = driver.serialize()
     return image
-
-
-def _count_writes_in(driver: sqlite3.Connection) -> None:
-    """Triggers count them, and so see those of any connection, and none that is rolled back."""
-    driver.execute(f"CREATE TABLE {_COUNTS} (kind, store, writes, PRIMARY KEY (kind, store))")
-    for kind in ("outbox", "completion", "saga"):
-        for (table,) in driver.execute(_TABLES_WITH_WORK, [f"duraspec_{kind}*"]).fetchall():
-            for verb, row in (("INSERT", "NEW"), ("UPDATE", "NEW"), ("DELETE", "OLD")):
-                driver.execute(
-                    f"CREATE TRIGGER {table}_{verb} AFTER {verb} ON {table} BEGIN "
-                    f"INSERT INTO {_COUNTS} VALUES ('{kind}', {row}.store, 1) "
-                    "ON CONFLICT (kind, store) DO UPDATE SET writes = writes + 1; END"
-                )
 
 
 def _keep_the_connection(context: ExceptionContext) -> None:

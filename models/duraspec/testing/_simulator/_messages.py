@@ -8,7 +8,7 @@ from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown
 from duraspec.participant import Answer
 from duraspec.saga import TimerState
 from duraspec.sql import Outbox, Sagas
-from duraspec.testing._simulator._database import ScratchFile
+from duraspec.testing._simulator._glances import Glances
 from duraspec.testing._simulator._http import Network
 from duraspec.testing._simulator._injector import Crash, Injector, is_a_failed_test
 from duraspec.testing._simulator._plans import Choice
@@ -22,7 +22,7 @@ class Messages:
     """The hook around each send, and the observer of the handler that it reaches."""
 
     def __init__(
-        self, injector: Injector, clock: Clock, network: Network, scratch: ScratchFile
+        self, injector: Injector, clock: Clock, network: Network, glances: Glances
     ) -> None:
         self.http_transport = network
         self.sagas: list[Sagas] = []
@@ -31,7 +31,7 @@ class Messages:
         self.last_sent: str | None = None
         """The message of this step, if a crash after its settlement would be a new run."""
         self._has_answered = False
-        self._injector, self._clock, self._scratch = injector, clock, scratch
+        self._injector, self._clock, self._glances = injector, clock, glances
 
     async def around(
         self, outbox: Outbox, message: Message, send: Callable[[Message], Awaitable[Outcome]]
@@ -94,7 +94,7 @@ class Messages:
         if self._injector.schedule is None:
             return False
         is_absorbed = self._injector.is_behind_an_inbox
-        return self._scratch.would_repeat(outbox, message) and bool(
+        return self._glances.would_repeat(outbox, message) and bool(
             self._injector.choose("message.ack", Choice.DUPLICATED, is_absorbed=is_absorbed)
         )
 

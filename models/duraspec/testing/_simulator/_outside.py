@@ -10,7 +10,7 @@ from typing import Any
 from duraspec._internal.clock import VirtualClock
 from duraspec._internal.coroutines import run_blocking
 from duraspec.testing._simulator._injector import Injector, is_a_failed_test
-from duraspec.testing._simulator._plans import Choice
+from duraspec.testing._simulator._plans import Choice, SimulationError
 from duraspec.testing._simulator._story import shown, shown_call, shown_error
 from duraspec.workers import Transport
 
@@ -49,7 +49,8 @@ class Outside:
         if type(fake) is Proxy:
             return fake
         self.fakes.append(fake)
-        return Proxy(fake, self, _name_of(fake), fake)
+        system = fake.__self__ if inspect.ismethod(fake) else fake
+        return Proxy(fake, self, _name_of(fake), system)
 
     def next_landing(self) -> int | None:
         return self._late[0][0] if self._late else None
@@ -102,6 +103,8 @@ class Outside:
         except BaseException as error:
             if is_a_failed_test(error):
                 self.injector.fail(f"an assertion in {call.name} failed", error)
+            elif isinstance(error, SimulationError):  # The worker would retry it for a day.
+                self.injector.fail(f"{call.name} cannot be simulated", error)
             if not isinstance(error, Exception):
                 raise
             return None, error

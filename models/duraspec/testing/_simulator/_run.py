@@ -14,10 +14,10 @@ from duraspec._internal.virtual_loop import outside_any_loop
 from duraspec.sql import Sagas
 from duraspec.testing._simulator._agenda import Agenda
 from duraspec.testing._simulator._database import ScratchFile
+from duraspec.testing._simulator._glances import Leftover
 from duraspec.testing._simulator._http import Network
 from duraspec.testing._simulator._injector import Injector, is_a_failed_test
 from duraspec.testing._simulator._messages import Messages, saga_mark
-from duraspec.testing._simulator._operator import Leftover, leftovers
 from duraspec.testing._simulator._outside import Outside
 from duraspec.testing._simulator._plans import SimulationError, fault_count
 from duraspec.testing._simulator._story import StoryEvent, counted, shown_error, shown_time
@@ -75,14 +75,11 @@ class Run:
         self.is_handed_over = False
         self._scratch = scratch
         self._max_steps = max_steps
-        self._messages = Messages(self.injector, self.clock, self.network, scratch)
+        self._messages = Messages(self.injector, self.clock, self.network, scratch.glances)
         self._tasks = Tasks(self.clock, self._messages.raised)
         self._jobs: list[_Job] = []
         self._application: Application = None
-        self._agenda = Agenda(scratch, [])
-        self._used: dict[tuple[type, str], object] = {}
-        """The stores in which the worker has done something."""
-        self._seen_dead: set[str] = set()
+        self._agenda = Agenda(scratch.glances, [])
 
     @contextmanager
     def open(self) -> Iterator[None]:
@@ -111,9 +108,10 @@ class Run:
 
         steps = self._tasks.call(on_the_loop)
         for step in steps:
-            if step.store.database.engine is not self.database.engine:
+            database = step.store.database
+            if (database.engine, database.prefix) != (self.database.engine, self.database.prefix):
                 raise SimulationError(f"{step.store!r} is not on sim.database")
-        self._agenda = Agenda(self._scratch, steps)
+        self._agenda = Agenda(self._scratch.glances, steps)
         self._messages.sagas = [step.store for step in steps if isinstance(step.store, Sagas)]
 
     def run_for(self, milliseconds: int) -> None:
@@ -121,20 +119,20 @@ class Run:
         self._run_until(end)
         if not self.injector.failure:
             self.clock.advance_to(end)
-        self._seen_dead |= {each.key for each in leftovers(self._used.values(), self._scratch)}
 
     def run_to_rest(self) -> None:
+        earlier = self._scratch.glances.leftovers()  # From the set-up, or an earlier `sim.run`.
         self._run_until(None)
         injector = self.injector
         if injector.failure:
             return
         faults = fault_count(tuple(injector.schedule.made)) if injector.schedule else 0
-        left = list(leftovers(self._used.values(), self._scratch))
+        left = self._scratch.glances.leftovers()
         for text in dict.fromkeys(each.text for each in left):
             injector.tell(text, actor="operator")
         self.is_handed_over = bool(left)
         self._check(self.always)
-        self._judge_dead_letters(left, faults)
+        self._judge_dead_letters([each for each in left if each not in earlier], faults)
         if not (left and faults):
             self._check(self.at_rest)
 
@@ -202,7 +200,6 @@ class Run:
 
     def _run_step(self, step: Step) -> None:
         self._messages.last_sent = None
-        self._used[type(step.store), step.store.name] = step.store
         self._agenda.forget(step)
         if step.kind == "completion":  # Its lease, request and settlement are its places.
             with self.injector.exposing("the worker"):
@@ -257,7 +254,8 @@ class Run:
             if self.injector.failure or self.injector.abort:
                 return
             try:
-                self._tasks.call(check)
+                if self._tasks.call(check) is False:  # As a `lambda` would, which cannot assert.
+                    raise AssertionError("it returned False")
             except BaseException as error:
                 if not (isinstance(error, Exception) or is_a_failed_test(error)):
                     raise
@@ -265,8 +263,7 @@ class Run:
 
     def _judge_dead_letters(self, left: list[Leftover], faults: int) -> None:
         for each in left:
-            if each.dead_after > faults and each.key not in self._seen_dead:
-                self._seen_dead.add(each.key)
+            if each.dead_after > faults:
                 attempts = counted(each.dead_after, "attempt")
                 why = f"it had {attempts}, which {counted(faults, 'fault')} cannot explain"
                 self._fail_with_last_error(each.text, why)
