@@ -6,6 +6,7 @@ import sys
 
 from tests.crash.campaign import Plan, run
 from tests.crash.servers import KINDS
+from tests.support.transports import WAYS
 
 parser = argparse.ArgumentParser(
     prog="python -m tests.crash",
@@ -13,7 +14,8 @@ parser = argparse.ArgumentParser(
 )
 parser.add_argument("databases", nargs="*", metavar="DATABASE", help=f"of {', '.join(KINDS)}")
 for name, default in vars(Plan()).items():
-    parser.add_argument(f"--{name}", type=type(default), default=default)
+    choices = WAYS if name == "transport" else None
+    parser.add_argument(f"--{name}", type=type(default), default=default, choices=choices)
 options = vars(parser.parse_args())
 kinds = options.pop("databases") or KINDS
 if unknown := set(kinds) - set(KINDS):
@@ -23,7 +25,7 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it tidies u
 broken = 0
 for kind in kinds:
     figures, violations = run(kind, Plan(**options))
-    print(f"{kind}, seed {options['seed']}")
+    print(f"{kind}, {options['transport']}, seed {options['seed']}")
     for name, value in figures.items():
         print(f"  {name}: {value:,}")
     for violation in violations[:20]:

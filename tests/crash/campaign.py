@@ -19,13 +19,15 @@ from tests.crash.fleet import Fleet
 from tests.crash.outside import Outside
 from tests.crash.process import BOUNDARIES
 from tests.crash.servers import site
-from tests.crash.shop import Shop
+from tests.crash.shop import CHANNELS, Shop
+from tests.support.transports import WAYS
 
 _SIGNALS = ("SIGKILL", "SIGSTOP")
 _TRAP_SECONDS = 1
 _LAST_SECONDS = 600
 _CATCH_UP_SECONDS = 10
 _OUTAGE_SECONDS = 10
+_STRAGGLER_SECONDS = 60
 _MOST_BEHIND = 200
 _RARE = ("heartbeat", "sweep", "claim timers", "fire timers")
 
@@ -43,6 +45,7 @@ class Plan:
     workers: int = 3
     seed: int = 1
     plant: str = ""
+    transport: str = "in_process"
 
 
 def run(kind, plan):
@@ -53,15 +56,17 @@ def run(kind, plan):
         shop = Shop(where.database, outside.server_port)
         stack.callback(shop.tables.drop_all, where.database.engine)
         shop.open()
-        campaign = Campaign(plan, where, shop, outside)
+        way = stack.enter_context(WAYS[plan.transport](*CHANNELS))
+        campaign = Campaign(plan, where, shop, outside, way)
         try:
             campaign.strike()
             others_finished = campaign.finish(despite_hangs=True)
             campaign.fleet.end_the_hangs()
             is_at_rest = campaign.finish()
+            campaign.await_stragglers()
         finally:
             campaign.fleet.close()
-        evidence = judge.gather(shop, outside)
+        evidence = judge.gather(shop, outside, way)
     violations = judge.violations(evidence)
     violations += [] if is_at_rest else ["unfinished: the work never came to rest"]
     violations += [] if others_finished else ["starved: a hung handler held up other work"]
@@ -76,10 +81,11 @@ def _show(progress):
 
 
 class Campaign:
-    def __init__(self, plan, where, shop, outside):
+    def __init__(self, plan, where, shop, outside, way):
         self._plan, self._where, self._shop = plan, where, shop
         self._random = random.Random(plan.seed)
-        settings, chance = (where.database.prefix, outside.server_port), random.Random(plan.seed)
+        settings = where.database.prefix, outside.server_port, way
+        chance = random.Random(plan.seed)
         self.fleet = Fleet(plan.workers, where.urls_for_workers, settings, chance, plan.plant)
         self._blows = Counter()
         shares = {"retry": 0.4, "inbox": 0.1, "park": 0.4, "ordered": 0.1}
@@ -126,6 +132,16 @@ class Campaign:
                 return all_idle and not self._feed(1) and self._is_at_rest(despite_hangs)
 
         return self._tend_until(is_over, _LAST_SECONDS)
+
+    def await_stragglers(self):
+        """A broker may still hold a message that its saga has done without."""
+
+        def all_arrived():
+            self.fleet.tend(0.5)
+            with suppress(StoreError, SQLAlchemyError):
+                return not judge.unreceived(self._shop)
+
+        self._tend_until(all_arrived, _STRAGGLER_SECONDS)
 
     def _tend_until(self, condition, seconds):
         deadline = time.monotonic() + seconds

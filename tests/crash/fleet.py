@@ -11,6 +11,7 @@ from tests.crash import process
 
 _LATE_IMPORTS = (
     *("httpcore", "anyio._backends._asyncio", "psycopg", "pymysql"),
+    *("uvicorn", "redis.asyncio", "confluent_kafka", "pika.adapters.asyncio_connection"),
     *(f"sqlalchemy.dialects.{name}" for name in ("sqlite", "postgresql", "mysql")),
 )
 # Forked from a process that has imported everything, a replacement starts in milliseconds.

@@ -41,9 +41,27 @@ class Evidence:
     units: int
     lost_aborts: frozenset[str] = frozenset()
     """The sagas that say that an abort lost to their pivot."""
+    unreceived: frozenset[str] = frozenset()
+    """The commands and results that their outbox is done with, and that reached no inbox."""
+    dead_letters: tuple[str, ...] = ()
+    """The reasons of a broker's. Every saga message is sound, so there should be none."""
 
 
-def gather(shop, outside):
+def unreceived(shop):
+    """A saga asks again when it hears nothing, and so would hide a transport's losses."""
+    sent = {
+        each.label.external_idempotency_key or each.label.delivery_id
+        for side in (shop.sagas, *shop.services)
+        for each in side.outbox.export().deliveries
+        if each.state == "acknowledged"
+    }
+    services = filter(None, (each.export() for each in shop.services))
+    inboxes = [*services, *(each.saga for each in shop.sagas.export().sagas)]
+    return frozenset(sent.difference(*(each.inbox for each in inboxes)))
+
+
+def gather(shop, outside, way):
+    letters = [it for each in way.channels if way.is_broker for it in way.dead_letters(each)]
     states = {each.label.delivery_id: each.state for each in shop.webhooks.export().deliveries}
     subscriptions = shop.completions.subscriptions(limit=10_000)
     states |= {each.subscription_id: each.state for each in subscriptions}
@@ -61,11 +79,23 @@ def gather(shop, outside):
             [tuple(row) for row in connection.execute(select(shop.movements))],
             connection.scalar(select(shop.shelf)),
             frozenset(name for name in aborted if shop.sagas.get(name).abort_state == "lost"),
+            unreceived(shop),
+            tuple(reason for reason, _ in letters),
         )
 
 
 def violations(evidence):
-    return [*_of_messages(evidence), *_of_order(evidence), *_of_sagas(evidence)]
+    return [
+        *_of_messages(evidence),
+        *_of_order(evidence),
+        *_of_sagas(evidence),
+        *_of_transport(evidence),
+    ]
+
+
+def _of_transport(evidence):
+    yield from (f"lost in transit: {name}" for name in sorted(evidence.unreceived))
+    yield from (f"dead letter: {reason}" for reason in evidence.dead_letters)
 
 
 def _of_messages(evidence):

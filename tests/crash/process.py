@@ -6,13 +6,14 @@ import queue
 import random
 import signal
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from sqlalchemy import event
 from sqlalchemy.exc import SQLAlchemyError
 
 from duraspec.outbox import Retryable
 from duraspec.sql import Completions, Inbox, Outbox, Participant, Sagas, ScratchDatabase, StoreError
+from duraspec.workers._consumer import Consumer
 from duraspec.workers._http import _client, _connections
 from tests.crash.shop import Shop
 
@@ -76,18 +77,38 @@ def _guess_that_a_lost_reply_was_not_sent():
     )
 
 
-PLANTED = {"": lambda: None, "blind_retry": _guess_that_a_lost_reply_was_not_sent}
+def _acknowledge_before_handling():
+    honest = Consumer._handle
+
+    async def hasty(self, received):
+        await self._subscription.acknowledge(received)
+        await honest(self, received)
+
+    async def settled_already(self, received, sent):
+        pass
+
+    Consumer._handle, Consumer._settle = hasty, settled_already
+
+
+PLANTED = {
+    "": lambda: None,
+    "blind_retry": _guess_that_a_lost_reply_was_not_sent,
+    "early_acknowledgement": _acknowledge_before_handling,
+}
 
 _connections.default_tls_context()  # Once, before the forks.
 
 
-def main(pipe, url, prefix, outside_port, is_new, seed, plant):
+def main(pipe, url, prefix, outside_port, way, is_new, seed, plant):
     logging.disable(logging.ERROR)
     PLANTED[plant]()
     chance, database = random.Random(seed), ScratchDatabase(url, join=prefix)
     shop = Shop(database, outside_port, is_new)
     trap, orders = Trap(pipe, database.engine), queue.Queue()
-    worker = shop.worker(chance.choice([1, 1, 20]), results_by_outbox=chance.random() < 0.5)
+    servers = ExitStack()
+    worker = shop.worker(
+        chance.choice([1, 1, 20]), way, servers, results_by_outbox=chance.random() < 0.5
+    )
 
     def obey():
         with suppress(EOFError, OSError):
@@ -110,4 +131,5 @@ def main(pipe, url, prefix, outside_port, is_new, seed, plant):
 
     for work in (obey, take_orders):
         threading.Thread(target=work, daemon=True).start()
-    worker.run()
+    with servers:
+        worker.run()

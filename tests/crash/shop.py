@@ -22,6 +22,7 @@ from duraspec.workers import (
     Webhooks,
     Worker,
 )
+from tests.support.transports import InProcess
 
 STOCK = 1_000_000
 PRICE = 450
@@ -39,6 +40,8 @@ APPROVED_CHECKOUT = saga.workflow(
     saga.Step("email", owner="ship", compensation="retriable", timeout=4 * SECOND),
     version=2,
 )
+
+CHANNELS = [f"{it.name}.{what}" for it in CHECKOUT.steps for what in ("commands", "results")]
 
 
 class Service(Participant):
@@ -88,7 +91,7 @@ class Shop:
         for each in self._checkouts:
             self.sagas.register(each)
 
-    def worker(self, batch_size, *, results_by_outbox):
+    def worker(self, batch_size, way, stack, *, results_by_outbox):
         reserve, charge, ship = self.services
         for each in self._checkouts:
             reserve.register(each, "reserve", execute=self._reserve, compensate=self._release)
@@ -105,13 +108,17 @@ class Shop:
         worker.route(self.webhooks, "hung", lambda it: self.unhang.wait() and hooks.send(it))
         worker.route(self.webhooks, "inbox", InboxReceiver(Inbox(self.database), self._receive))
         worker.send_completions(self.completions)
-        if not results_by_outbox:
+        if isinstance(way, InProcess) and not results_by_outbox:
             return worker.orchestrate(self.sagas, *self.services, batch_size=batch_size)
         for each in self.services:
-            worker.route(self.sagas.outbox, each.name, CommandReceiver(each, batch_size=batch_size))
-            worker.route(
-                each.outbox, "orchestrator", ResultReceiver(self.sagas, producer=each.name)
-            )
+            commands = CommandReceiver(each, batch_size=batch_size)
+            results = ResultReceiver(self.sagas, producer=each.name)
+            for channel, outbox, destination, receiver in (
+                (f"{each.name}.commands", self.sagas.outbox, each.name, commands),
+                (f"{each.name}.results", each.outbox, "orchestrator", results),
+            ):
+                way.listen(channel, receiver, self.database, worker, stack, reclaim_after=4)
+                worker.route(outbox, destination, way.sender(channel, receiver))
         return worker.orchestrate(self.sagas)
 
     def take_orders(self, kind, count, random):

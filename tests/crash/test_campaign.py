@@ -12,6 +12,7 @@ from tests.crash.servers import KINDS, postgres_programs
 from tests.crash.shop import PRICE, STOCK
 from tests.support import ROOT, require, require_module
 from tests.support.databases import server_url
+from tests.support.transports import WAYS
 
 
 def campaign(kind, **plan):
@@ -36,6 +37,23 @@ def test_nothing_is_lost_repeated_or_left_unfinished(kind):
     assert " at a commit: " in finished.stdout
     assert "poison dead_lettered: 1" in finished.stdout
     assert ("switchovers: 1" in finished.stdout) == (kind == "postgresql")
+
+
+@pytest.mark.parametrize("transport", [each for each in WAYS if each != "in_process"])
+def test_no_saga_message_is_lost_in_transit(transport):
+    with WAYS[transport]():  # It skips without what the transport needs.
+        finished = campaign(
+            "sqlite", transport=transport, deliveries=0, sagas=20, faults=12, hung=0
+        )
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert " at a commit: " in finished.stdout
+
+
+def test_a_consumer_that_acknowledges_too_early_is_caught():
+    with WAYS["redis"]():
+        plan = {"deliveries": 0, "sagas": 20, "faults": 12, "hung": 0}
+        finished = campaign("sqlite", transport="redis", plant="early_acknowledgement", **plan)
+    assert "VIOLATION lost in transit" in finished.stdout, finished.stdout + finished.stderr
 
 
 def test_a_worker_that_retries_a_lost_reply_blindly_is_caught():
@@ -93,6 +111,8 @@ def received(times):
         (moved(("s", "abort")) | {"lost_aborts": {"s"}}, None),
         (moved(("s", "needs approval"), ("s", "email")), "completed without approval"),
         (moved(("s", "needs approval"), ("s", "signal")), "wrong number of emails"),
+        ({"unreceived": {"c"}}, "lost in transit"),
+        ({"dead_letters": ["saga_command_retry_exhausted"]}, "dead letter"),
         (received(1), None),
         (received(0), "lost"),
         (received(2), "repeated against its policy"),
