@@ -45,6 +45,8 @@ class ReplayGuard(Store):
         if self._max_skew_ms < 1 or not is_integer(capacity, 1):
             raise StoreError("max_skew and capacity should be positive")
         self._guards, self._nonces = self._table("replay_guards"), self._table("replay_nonces")
+        self._remembered = 0
+        """By all replicas, when this one last took a request."""
 
     def verify(self, message: HttpMessage, signature: str, *, now: int | None = None) -> None:
         """Check a request's signature and claim its nonce, or raise `RejectedError`.
@@ -107,6 +109,8 @@ class ReplayGuard(Store):
             "expires_at": claim.expires_at,
         }
         seen = not transaction.insert_if_absent(self._nonces, row)
-        if refusal := refuse_claim(seen, live, self.capacity):
+        refusal = refuse_claim(seen, live, self.capacity)
+        self._remembered = live + (not refusal)
+        if refusal:
             raise RejectedError(refusal.reason)
         transaction.update(self._guards, {"claims": live + 1}, where={"store": self.name})

@@ -48,6 +48,7 @@ from duraspec.sql._saga._outbox import CommandOutbox, outgoing_in
 from duraspec.sql._saga._queries import UNFINISHED, tables_for
 from duraspec.sql._saga._rows import SagaTimes, summary_in, times_in
 from duraspec.sql._saga._start import Answer, StartOptions, start_all
+from duraspec.sql._saga._tallies import Stage, count_refusal, count_stages
 from duraspec.sql._saga._transitions import Arrival, named_saga, require_valid
 from duraspec.sql._saga._unit_of_work import Grant, UnitOfWork
 from duraspec.sql._statements import Row
@@ -587,11 +588,17 @@ class Sagas(Store):
         *,
         read_only: bool = False,
     ) -> Result:
-        return self._run(
-            lambda transaction: operation(self._work_in(transaction)),
-            connection,
-            read_only=read_only,
-        )
+        def run(transaction: Transaction) -> tuple[Result, list[Stage]]:
+            work = self._work_in(transaction)
+            return operation(work), work.stages
+
+        try:
+            result, stages = self._run(run, connection, read_only=read_only)
+        except RejectedError as error:
+            count_refusal(self.name, error.reason)
+            raise
+        count_stages(self.name, stages)
+        return result
 
     def _work_in(self, transaction: Transaction) -> UnitOfWork:
         return UnitOfWork(transaction, self._tables, self.name, self._commands)
@@ -603,9 +610,13 @@ class Sagas(Store):
         traceparent = options.get("traceparent")
         if traceparent is not None and not is_text(traceparent, 256):
             raise StoreError("traceparent should be text of 1 to 256 bytes")
-        return self._work(
+        answers = self._work(
             lambda work: start_all(work, workflow, requests, options), options.get("connection")
         )
+        for each in answers:
+            if isinstance(each, Rejected):
+                count_refusal(self.name, each.reason)
+        return answers
 
     def _saga_with(self, connection: Caller | None, **key: str) -> Saga | None:
         def operation(work: UnitOfWork) -> Saga | None:

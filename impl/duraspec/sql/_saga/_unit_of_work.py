@@ -19,6 +19,7 @@ from duraspec.sql._rows import corrupt
 from duraspec.sql._saga._outbox import CommandOutbox, message_for
 from duraspec.sql._saga._queries import Tables
 from duraspec.sql._saga._rows import changed_row, record_in
+from duraspec.sql._saga._tallies import Stage, stages_ended
 from duraspec.sql._statements import Row
 from duraspec.sql._transaction import Transaction
 from duraspec.wire import WireError
@@ -48,6 +49,7 @@ class UnitOfWork:
         self._changed: dict[str, Record] = {}
         self._messages: list[Message] = []
         self._repeats: list[SendCommand] = []
+        self.stages: list[Stage] = []
 
     def lock(self, saga_ids: Iterable[str]) -> None:
         """Even a command that leaves the version alone needs the row's lock."""
@@ -105,6 +107,7 @@ class UnitOfWork:
             row, before = self._read[saga_id]
             if before is not None:
                 rows.append({**changed_row(after, before.saga, row, now), "store": self.store})
+                self.stages += stages_ended(row, before.saga, after.saga, now)
             new, old = timer_changes(before, after)
             armed += new
             ended += old
