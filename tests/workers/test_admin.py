@@ -2,6 +2,7 @@
 
 import json
 import sys
+from datetime import timedelta
 from typing import NamedTuple
 
 import pytest
@@ -12,7 +13,7 @@ from duraspec.cli import main
 from duraspec.cli._admin import _sagas, _verbs, _view, _views
 from duraspec.completion import TryAgain
 from duraspec.outbox import Acknowledged, Refused, Retryable, Unknown
-from duraspec.sql import Completions, Outbox, Sagas, ScratchDatabase
+from duraspec.sql import Capabilities, Completions, Outbox, Sagas, ScratchDatabase
 from duraspec.workers import Worker
 from tests.support.databases import on, table_of
 from tests.workers.services import Trip
@@ -278,3 +279,15 @@ def test_a_destination_is_paused_limited_and_resumed(database, admin):
     assert len(hooks.claim()) == 1
     entries = admin("audit destination a --json").json["entries"]
     assert [each["action"] for each in entries] == ["pause", "set_rate", "resume"]
+
+
+def test_capabilities_are_listed_by_replica(database, admin):
+    capabilities, flight = Capabilities(database), Trip(database).flight
+    for name, now in (("gone", database.now() - 200_000), ("here", None)):
+        offered = capabilities.describe(flight, f"http://{name}.test/in", replica=name)
+        capabilities.register(offered, lease=timedelta(minutes=2), now=now)
+    listed = admin("list capability --state lapsed").output
+    assert "http://gone.test/in" in listed
+    assert "here" not in listed
+    (shown,) = admin("show capability here --json").json["records"]
+    assert [each["action"] for each in shown["audit"]] == ["register"]

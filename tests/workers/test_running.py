@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 
 import httpx
 import pytest
@@ -71,8 +72,11 @@ def test_sigterm_finishes_what_is_in_flight_and_takes_no_more(app, tmp_path):
         eventually(lambda: states(app).get("attempting") == 2)
         in_flight = 'duraspec_in_flight{outbox="default",route="a"} 2.0'
         eventually(lambda: in_flight in httpx.get(f"http://127.0.0.1:{port}", trust_env=False).text)
+        ask = partial(httpx.get, f"http://127.0.0.1:{port}/ready", trust_env=False, timeout=60)
+        eventually(lambda: ask().status_code == 200)
         process.send_signal(signal.SIGTERM)
         assert any("stopping" in line for line in process.stderr)
+        assert ask().status_code == 503
         (tmp_path / "go").touch()
         assert process.wait(60) == 0
     assert states(app) == {"acknowledged": 2, "queued": 3}

@@ -5,6 +5,7 @@ back, and if even that fails the broker brings it again by itself.
 """
 
 import asyncio
+import math
 import sys
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,9 @@ from duraspec.participant import (
 from duraspec.workers import _incoming
 from duraspec.workers._broker import Broker, Received
 from duraspec.workers._isolation import Isolation
-from duraspec.workers._runtime import Job, Runtime, Wakeup, log, retry_pauses
+from duraspec.workers._metrics import Measure, Metrics
+from duraspec.workers._readiness import ProbedJob
+from duraspec.workers._runtime import Runtime, Wakeup, log, retry_pauses
 from duraspec.workers._sagas import Receiver
 from duraspec.workers._tracing import sound_traceparent
 from duraspec.workers._transport import Message, Sent, Transport
@@ -35,6 +38,7 @@ _STORE_FAILURES = ("store_unavailable", "commit_uncertain")
 _STORE_PAUSE_SECONDS = 1
 _TRIM_SECONDS = 5
 _LEAVING_SECONDS = 3
+_BACKLOG_SECONDS = 15
 _QUIET_ATTEMPTS = 2
 
 
@@ -51,7 +55,7 @@ class Consumption:
     max_retries: int | None
 
 
-class Consumer(Job):
+class Consumer(ProbedJob):
     def __init__(self, terms: Consumption, runtime: Runtime, isolation: Isolation) -> None:
         self._terms = terms
         self._runtime = runtime
@@ -68,10 +72,16 @@ class Consumer(Job):
         self._room = Wakeup()
         self._fetch_at = self._trim_at = self._last_due_at = 0.0
         self._found_nothing = False
+        self._has_fetched = asyncio.Event()
+        self._trouble: str | None = "it has not answered yet"
 
     async def run(self) -> None:
         fetching = self._runtime.spawn(self._fetch_until_stopped())
+        metrics = self._runtime.metrics
+        measuring = metrics and self._runtime.spawn(self._measure_backlog(metrics))
         await self._runtime.stopped.wait()
+        if measuring:
+            measuring.cancel()
         await _wait_briefly(fetching)
         while self._suspects:
             self._start(self._give_back(self._suspects.pop(), Action.DEFER))
@@ -101,6 +111,23 @@ class Consumer(Job):
             return self._found_nothing and not self._suspects and not self._handling
         return backlog == 0
 
+    def obstacle(self) -> str | None:
+        return self._trouble and f"{self._source!r} cannot be read: {self._trouble}"
+
+    async def _measure_backlog(self, metrics: Metrics) -> None:
+        """Apart from the other gauges, which a broker that hangs must not hold up."""
+        gauge = metrics._of(Measure.BROKER_BACKLOG, self._source, self._terms.group)
+        gauge.set(math.nan)
+        await self._has_fetched.wait()
+        while not self._runtime.stopping:
+            try:
+                async with asyncio.timeout(_BACKLOG_SECONDS):
+                    backlog = await self._subscription.backlog()
+            except Exception:  # Fetching reports what is wrong.
+                backlog = None
+            gauge.set(math.nan if backlog is None else backlog)
+            await self._runtime.sleep(_BACKLOG_SECONDS)
+
     async def _fetch_until_stopped(self) -> None:
         runtime, pauses = self._runtime, retry_pauses()
         while not runtime.stopping:
@@ -114,7 +141,7 @@ class Consumer(Job):
                     await self._take(await self._fetch(room))
                     pauses = retry_pauses()
                 except Exception as error:
-                    self._found_nothing, pause = False, next(pauses)
+                    self._found_nothing, self._trouble, pause = False, summary(error), next(pauses)
                     runtime.report_failure(f"reading {self._source!r}", error, pause)
                     await runtime.sleep(pause)
 
@@ -124,7 +151,8 @@ class Consumer(Job):
             self._trim_at = started + _TRIM_SECONDS
             await self._subscription.trim()
         found = await self._subscription.fetch(room)
-        self._found_nothing = not found and started > self._last_due_at
+        self._found_nothing, self._trouble = not found and started > self._last_due_at, None
+        self._has_fetched.set()
         await asyncio.sleep(0)  # A fetch that never waits must not keep the loop to itself.
         return found
 
@@ -224,6 +252,8 @@ class Consumer(Job):
             log.warning(
                 "%.200r of %r is a dead letter: %r", received.id, self._source, verdict.reason
             )
+            if self._runtime.metrics:
+                self._runtime.metrics._of(Measure.DEAD_LETTERS, self._source).inc()
         else:
             await self._give_back(received, Action.DEFER)
 

@@ -14,7 +14,14 @@ from duraspec.workers import _options
 from duraspec.workers._runtime import TRANSIENT_ERRORS, current_runtime, log
 from duraspec.workers._threads import user_code
 from duraspec.workers._transactions import Transactions
-from duraspec.workers._transport import ACKNOWLEDGED, Message, Transport, is_sound, report_raised
+from duraspec.workers._transport import (
+    ACKNOWLEDGED,
+    DUPLICATE,
+    Message,
+    Transport,
+    is_sound,
+    report_raised,
+)
 
 InboxHandler: TypeAlias = Callable[
     [Message, InboxTransaction], Outcome | Awaitable[Outcome | None] | None
@@ -40,7 +47,7 @@ class InboxReceiver(Transport):
         _options.require(inbox, Inbox, "inbox")
         if not callable(handler):
             raise DuraspecError(f"handler should be a function, not {type(handler).__name__}")
-        self._inbox, self._handler = inbox, handler
+        self._inbox, self._database, self._handler = inbox, inbox.database, handler
         self._is_async = iscoroutinefunction(handler)
         is_simulated = clock_of(inbox.database) is not SYSTEM_CLOCK
         if self._is_async and not (inbox.database.engine.dialect.is_async or is_simulated):
@@ -99,5 +106,5 @@ class InboxReceiver(Transport):
         async def call_async(transaction: InboxTransaction) -> object:
             return judged(await self._handler(message, transaction))  # type: ignore[misc]
 
-        self._inbox.handle(self._key(message), call_async if self._is_async else call)
-        return outcome
+        is_new = self._inbox.handle(self._key(message), call_async if self._is_async else call)
+        return outcome if is_new else DUPLICATE

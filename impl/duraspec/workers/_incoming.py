@@ -6,7 +6,7 @@ from duraspec.core import Data, DuraspecError
 from duraspec.outbox import Outcome
 from duraspec.wire import parse_json
 from duraspec.workers._metrics import Measure, Metrics
-from duraspec.workers._transport import Message, Sent, Transport, send_safely
+from duraspec.workers._transport import DUPLICATE, Message, Sent, Transport, send_safely
 
 
 def data_in(body: bytes) -> Data | None:
@@ -30,3 +30,5 @@ async def hand_over(
 def count(outcome: Outcome, source: str, metrics: Metrics | None) -> None:
     if metrics:
         metrics._of(Measure.RECEIVED, source, outcome.status.value).inc()
+        if outcome is DUPLICATE:
+            metrics._of(Measure.DUPLICATES, source).inc()

@@ -3,6 +3,7 @@
 from enum import Enum
 from typing import Any
 
+from duraspec._internal import tallies
 from duraspec.core import import_extra
 
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120, 600, 3_600, 21_600, 86_400)
@@ -23,9 +24,16 @@ class Measure(Enum):
     COMPLETION_SEND_SECONDS = "Histogram", "How long sending an event took.", "store"
     SAGAS = "Gauge", "Unfinished sagas.", "store status"
     SAGA_TIMERS = "Counter", "Timers fired.", "store"
+    SAGA_STAGE_SECONDS = "Histogram", "How long a stage took.", "store workflow step status"
+    SAGA_REFUSALS = "Counter", "Refusals by a tenant's quota or rate.", "store reason"
+    UNROUTED_COMMANDS = "Counter", "Sends put off for lack of a replica.", "store owner reason"
     SLOW_HANDLERS = "Counter", "Saga handlers that held up others.", "participant step"
     RECEIVED = "Counter", "Messages from another process.", "source outcome"
     RECEIVE_SECONDS = "Histogram", "How long handling one took.", "source"
+    DUPLICATES = "Counter", "Those of them that had been handled before.", "source"
+    DEAD_LETTERS = "Counter", "Messages that a consumer gave up on.", "source"
+    BROKER_BACKLOG = "Gauge", "Messages that a group has yet to finish.", "source group"
+    REPLAY_GUARD_OCCUPANCY = "Gauge", "The share of its capacity that is in use.", "source"
     STORE_FAILURES = "Counter", "Calls that a database or a broker failed.", "error"
 
 
@@ -47,6 +55,12 @@ class Metrics:
             self._families[measure] = getattr(client, kind)(
                 name, meaning, labels.split(), registry=self.registry, **options
             )
+        tallies.listeners.add(self)
+
+    def _tally(self, name: tallies.Name, labels: tuple[str, ...], amount: float) -> None:
+        measure = Measure[name.upper()]
+        series = self._of(measure, *labels)
+        (series.observe if measure.value[0] == "Histogram" else series.inc)(amount)
 
     def _of(self, measure: Measure, *labels: str) -> Any:
         if (series := self._series.get((measure, labels))) is None:

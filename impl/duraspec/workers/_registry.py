@@ -1,14 +1,16 @@
 """What a worker is asked to do. Nothing here touches a database or a network."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from functools import partial
 from typing import Any, Self, TypeVar, Unpack
 
+from duraspec._internal.keys import Keys
 from duraspec.core import DuraspecError, is_text
-from duraspec.sql import Completions, Database, Inbox, Outbox, Participant, Sagas
+from duraspec.sql import Capabilities, Completions, Database, Inbox, Outbox, Participant, Sagas
 from duraspec.workers import _options
+from duraspec.workers._advertising import Advertising, Offer
 from duraspec.workers._breaker import DEFAULT_BREAKER, Breaker
 from duraspec.workers._broker import Broker
 from duraspec.workers._completions import CompletionDispatcher
@@ -21,6 +23,7 @@ from duraspec.workers._http._signing import Secrets, signing_keys
 from duraspec.workers._inbox import InboxHandler, InboxReceiver
 from duraspec.workers._isolation import Isolation
 from duraspec.workers._routes import Route, Routes
+from duraspec.workers._routing import Connect, Router
 from duraspec.workers._runtime import Job, Runtime
 from duraspec.workers._saga_timers import Timers
 from duraspec.workers._sagas import CommandReceiver, Receiver, ResultReceiver
@@ -60,8 +63,7 @@ class Registry(ABC):
         chosen = as_transport(transport)
         limit, deduplicates = _concurrency(chosen, concurrency), isinstance(chosen, InboxReceiver)
         route = Route(destination, chosen, limit, _checked(breaker), deduplicates)
-        key = outbox.database, outbox.name
-        _, routes = self._routes.get(key) or (outbox, Routes())
+        key, routes = (outbox.database, outbox.name), self._routes_of(outbox)
         routes.add(route)
         if key not in self._routes:
             self._routes[key] = outbox, routes
@@ -129,8 +131,49 @@ class Registry(ABC):
             commands._answer_directly(sagas)
             self.route(sagas.outbox, each.name, commands, concurrency=concurrency)
             self.route(each.outbox, producer, ResultReceiver(sagas, producer=each.name))
-        self._other_jobs.append(lambda runtime, _: Timers(sagas, participants, runtime))
+        self._other_jobs.append(
+            lambda runtime, _: Timers(sagas, participants, self._routes_of(sagas.outbox), runtime)
+        )
         self._served += [sagas, *participants]
+        return self
+
+    def route_by_capability(
+        self,
+        sagas: Sagas,
+        capabilities: Capabilities,
+        connect: Connect,
+        *,
+        owner: str = "*",
+        concurrency: int | None = None,
+        breaker: Breaker | None = DEFAULT_BREAKER,
+    ) -> Self:
+        """Send each command to a live replica whose contract matches. Without one, it waits.
+
+        `connect(owner, address)` makes the transport to a replica. `owner` is a `route`'s
+        destination, so a service that has a route of its own keeps it.
+        """
+        router = Router(sagas, capabilities, connect)
+        return self.route(sagas.outbox, owner, router, concurrency=concurrency, breaker=breaker)
+
+    def advertise(
+        self,
+        participant: Participant,
+        capabilities: Capabilities,
+        endpoint: str,
+        *,
+        tenants: Iterable[str] = ("default",),
+        result_keys: Keys | None = None,
+        lease: timedelta | float = timedelta(seconds=15),
+    ) -> Self:
+        """Register the participant's steps as served at `endpoint`, for as long as this runs.
+
+        `result_keys` are those with which it signs its results, if the orchestrator asks.
+        """
+        self._require_not_running()
+        _options.require(participant, Participant, "participant")
+        _options.require(capabilities, Capabilities, "capabilities")
+        offer = Offer(participant, capabilities, endpoint, tenants, result_keys, lease)
+        self._other_jobs.append(lambda runtime, _: Advertising(offer, runtime))
         return self
 
     def consume(
@@ -169,6 +212,10 @@ class Registry(ABC):
         _options.require(server, GrpcServer, "server")
         self._other_jobs.append(lambda runtime, _: Serving(server, runtime))
         return self
+
+    def _routes_of(self, outbox: Outbox) -> Routes:
+        _, routes = self._routes.get((outbox.database, outbox.name)) or (outbox, Routes())
+        return routes
 
     def _bind(self, broker: Broker, group: str, producer: str) -> None:
         """Two such receivers would share the messages, and each would refuse the other's."""

@@ -8,6 +8,8 @@ from duraspec.saga import Definition, Status
 from duraspec.saga.store import Handled, Handling
 from duraspec.sql import Database, Participant, RejectedError, Sagas
 from duraspec.workers._metrics import Measure, Metrics
+from duraspec.workers._routes import Routes
+from duraspec.workers._routing import without_held_timers
 from duraspec.workers._runtime import Job, Runtime, log
 
 _TIMERS_AT_ONCE = 32
@@ -18,16 +20,20 @@ class Timers(Job):
 
     database: Database
 
-    def __init__(self, sagas: Sagas, participants: Sequence[Participant], runtime: Runtime) -> None:
+    def __init__(
+        self, sagas: Sagas, participants: Sequence[Participant], routes: Routes, runtime: Runtime
+    ) -> None:
+        """`routes` are those of the sagas' outbox."""
         self.database = sagas.database
         self._sagas = sagas
         self._participants = participants
+        self._routes = routes
         self._runtime = runtime
 
     async def run(self) -> None:
         await self._runtime.retry_transient(self.database, "counting", self._warn_of_unserved)
         while not self._runtime.stopping:
-            if len(await self._fire(_TIMERS_AT_ONCE)) < _TIMERS_AT_ONCE:
+            if await self._fire(_TIMERS_AT_ONCE) < _TIMERS_AT_ONCE:
                 await self._runtime.sleep(self._runtime.poll_seconds(self.database))
 
     def _warn_of_unserved(self) -> None:
@@ -51,23 +57,26 @@ class Timers(Job):
                 *(error.subject, self._sagas.name),
             )
 
-    async def _fire(self, most: int) -> list[Handled]:
+    async def _fire(self, most: int) -> int:
+        """Gives how many timers it claimed."""
         sagas, runtime, purpose = self._sagas, self._runtime, "firing timers"
         leases = await runtime.retry_transient(
             self.database, purpose, lambda: sagas.claim_timers(most)
         )
         if not leases:
-            return []
-        fired = await runtime.retry_transient(
-            self.database, purpose, lambda: sagas.fire_timers(leases), finishing=True
-        )
+            return 0
+
+        def fire() -> list[Handled]:
+            return sagas.fire_timers(without_held_timers(sagas, self._routes, leases))
+
+        fired = await runtime.retry_transient(self.database, purpose, fire, finishing=True)
         for each in fired:
             if each.handling is Handling.REFUSED:
                 log.info("a timer of the saga %r did not fire: %s", each.saga_id, each.reason)
             elif runtime.metrics and each.handling is Handling.APPLIED:
                 runtime.metrics._of(Measure.SAGA_TIMERS, sagas.name).inc()
         runtime.work_done()
-        return fired
+        return len(leases)
 
     async def is_drained(self) -> bool:
         busy = partial(self._sagas.counts, waiting=False)

@@ -17,7 +17,7 @@ from duraspec import participant as protocol
 from duraspec._internal.clock import current_clock
 from duraspec._internal.handlers import BatchWatch, GateBusyError, NotHandledError, active_watch
 from duraspec.core import DuraspecError, Malformed
-from duraspec.outbox import Acknowledged, Outcome, Refused, Retryable, Unknown
+from duraspec.outbox import Outcome, Refused, Retryable, Unknown
 from duraspec.participant import Action, CommandEnvelope, Disposition, ResultEnvelope
 from duraspec.saga import Authority, Definition, Phase
 from duraspec.saga.store import Handled, Handling
@@ -41,13 +41,11 @@ from duraspec.workers._runtime import current_runtime, log
 from duraspec.workers._threads import user_code
 from duraspec.workers._tracing import continuing, current_traceparent, sound_traceparent
 from duraspec.workers._transactions import Transactions
-from duraspec.workers._transport import ACKNOWLEDGED, Message, Transport, report_raised
+from duraspec.workers._transport import ACKNOWLEDGED, DUPLICATE, Message, Transport, report_raised
 
 Decorated = TypeVar("Decorated")
 Result = TypeVar("Result")
 
-DUPLICATE = Acknowledged()
-"""Equal to any other acknowledgement. A transport that reports duplicates compares with `is`."""
 _UNCERTAIN = Unknown("commit_uncertain")
 _UNAVAILABLE = Retryable("store_unavailable")
 _UNDECODABLE = "payload_undecodable"
@@ -338,12 +336,16 @@ def _result_in(message: Message) -> ResultEnvelope | Malformed:
 
 
 def put_off(message: Message, code: str) -> Retryable:
-    """Ask for a message again after a tenth of its age, from half a second up to half a minute."""
-    now = current_clock().now()
-    age = now - (message.enqueued_at or now)
+    """Ask for a message again later, at no cost to its attempts."""
     route = _members(message, "step", "workflow", "definition_version")
-    _warn_once(code, route, now // 60_000)
-    return Retryable(code, retry_after_ms=min(max(age // 10, 500), 30_000))
+    _warn_once(code, route, current_clock().now() // 60_000)
+    return Retryable(code, retry_after_ms=deferral_ms(message))
+
+
+def deferral_ms(message: Message) -> int:
+    """A tenth of the message's age, from half a second up to half a minute."""
+    now = current_clock().now()
+    return min(max((now - (message.enqueued_at or now)) // 10, 500), 30_000)
 
 
 @lru_cache(maxsize=1_000)

@@ -27,6 +27,8 @@ from duraspec.workers._threads import start_in_thread, user_code
 from duraspec.workers._tracing import continuing, sound_traceparent
 
 ACKNOWLEDGED = Acknowledged()
+DUPLICATE = Acknowledged()
+"""Equal to any other acknowledgement. Whatever reports duplicates compares with `is`."""
 
 
 @dataclass(slots=True)

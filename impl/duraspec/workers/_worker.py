@@ -17,6 +17,7 @@ from duraspec._internal.stepping import SendHook, Step, Steppable
 from duraspec.core import DuraspecError
 from duraspec.workers import _options
 from duraspec.workers._metrics import Metrics
+from duraspec.workers._readiness import Readiness
 from duraspec.workers._registry import Registry
 from duraspec.workers._runtime import Options, Runtime, log
 from duraspec.workers._stepping import steps
@@ -63,6 +64,7 @@ class Worker(Registry, Steppable):
         )
         self._runs: dict[int, Runtime] = {}
         """By process id, since a forked child inherits the object and not the run."""
+        self._readiness: Readiness | None = None
         self._told_to_stop: WeakSet[object] = WeakSet()
         self._in_task: asyncio.Task[None] | None = None
         self._on_thread: Future[None] | None = None
@@ -115,6 +117,24 @@ class Worker(Registry, Steppable):
         runtime = self._runs.get(os.getpid())
         return runtime is not None and not runtime.stopping
 
+    def check_ready(self) -> None:
+        """Raise `DuraspecError` with the causes, unless the worker can do all of its work now.
+
+        It asks each database, and takes at most 3 s. Call it on another thread than the worker's.
+        """
+        if running_loop():
+            raise DuraspecError("an event loop is running: await check_ready_async")
+        asyncio.run(self.check_ready_async())
+
+    async def check_ready_async(self) -> None:
+        """As `check_ready`, on any event loop."""
+        readiness = self._readiness
+        found = await readiness.obstacles() if readiness and self.is_running else []
+        if not self.is_running:
+            found = ["it is not running"]
+        if found:
+            raise DuraspecError(f"the worker is not ready: {'; '.join(found)}")
+
     async def __aenter__(self) -> Self:
         self._told_to_stop.clear()
         self._in_task = asyncio.create_task(self._serve(self._begin(), unwatched=True))
@@ -158,6 +178,7 @@ class Worker(Registry, Steppable):
         self._require_not_running()
         runtime = Runtime(self._options, self.metrics)
         self._add_jobs(runtime)
+        self._readiness = Readiness(runtime, self._transports)
         self._runs = {os.getpid(): runtime}
         if any(each in self._told_to_stop for each in _this_thread_and_task()):
             runtime.stop()
@@ -171,7 +192,7 @@ class Worker(Registry, Steppable):
                 log.critical("the worker has stopped", exc_info=error)
             raise
         finally:
-            self._runs = {}
+            self._runs, self._readiness = {}, None
             self._told_to_stop.clear()
             closing = [transport.aclose() for transport in self._transports]
             await asyncio.gather(*closing, runtime.reserve.close_async(), return_exceptions=True)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from sqlalchemy import Connection
 
 from duraspec.core import Json
-from duraspec.sql import Completions, Database, Outbox, Participant, Sagas
+from duraspec.sql import Capabilities, Completions, Database, Outbox, Participant, Sagas
 from duraspec.wire import codec
 
 Record = TypeVar("Record")
@@ -59,7 +59,7 @@ class StoreView(ABC):
     """The records of one store."""
 
     machine: ClassVar[str]
-    store_type: ClassVar[type[Outbox | Completions | Sagas | Participant]]
+    store_type: ClassVar[type[Outbox | Completions | Sagas | Participant | Capabilities]]
     states: ClassVar[tuple[str, ...]]
     filters: ClassVar[tuple[str, ...]] = ()
     actions: ClassVar[Mapping[str, Action]] = {}

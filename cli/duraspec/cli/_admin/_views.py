@@ -1,4 +1,4 @@
-"""The views of deliveries, destinations, subscriptions and participants' gates."""
+"""The views of deliveries, destinations, subscriptions, participants' gates and capabilities."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from typing import ClassVar
 from sqlalchemy import Connection
 
 from duraspec import completion, outbox
+from duraspec.capability.rules import is_live
 from duraspec.cli._admin._sagas import SagasView
 from duraspec.cli._admin._view import (
     PAGE,
@@ -26,6 +27,7 @@ from duraspec.core import Json
 from duraspec.outbox.store import DestinationControl
 from duraspec.outbox.store.rules import LEASED, REOPENABLE, WAITING
 from duraspec.sql import (
+    Capabilities,
     Completions,
     GateRecord,
     Outbox,
@@ -233,7 +235,33 @@ class ParticipantView(StoreView):
         return {"gates": gates if with_data else without(gates, "output")}
 
 
+class CapabilitiesView(StoreView):
+    """The capabilities of a replica go by its name. Only that replica changes them."""
+
+    machine = "capability"
+    store_type = Capabilities
+    states = ("live", "lapsed")
+
+    def rows(self, selection: Selection) -> Iterator[Row]:
+        now = self.database.now()
+        for each in Capabilities(self.database, self.store).registrations():
+            offered, state = each.capability, "live" if is_live(each, now) else "lapsed"
+            names = "tenant", "workflow", "version", "step", "owner"
+            cells = dict(zip(names, offered.contract.key, strict=True))
+            if state in (selection.states or self.states):
+                yield Row(offered.replica, state, {**cells, "address": str(offered.address)}, each)
+
+    def find(self, name: str) -> list[Row]:
+        return [row for row in self.rows(Selection()) if row.id == name]
+
+    def counts(self) -> Mapping[str, int]:
+        return {}
+
+
 VIEWS: Mapping[str, type[StoreView]] = {
     view.machine: view
-    for view in (OutboxView, CompletionsView, SagasView, ParticipantView, DestinationsView)
+    for view in (
+        *(OutboxView, CompletionsView, SagasView),
+        *(ParticipantView, DestinationsView, CapabilitiesView),
+    )
 }

@@ -67,7 +67,7 @@ def admin(
     \b
     status                 what is unfinished, or needs an operator
     audit [MACHINE [ID]]   what operators did
-    list MACHINE           of outbox, destination, completion, saga or participant
+    list MACHINE           of outbox, destination, completion, saga, participant or capability
     show MACHINE ID        a saga also goes by its business key
     retry|dead-letter|cancel|skip|resend|retry-now outbox
     pause|resume|set-rate destination

@@ -3,8 +3,11 @@
 import inspect
 import logging
 import pkgutil
+from collections.abc import Iterable
 from datetime import timedelta
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import typer
 
@@ -33,7 +36,8 @@ def worker(
         typer.Option(metavar="SECONDS", min=0.001, max=_YEAR_SECONDS, help="Ends --drain."),
     ] = None,
     metrics_port: Annotated[
-        int | None, typer.Option(metavar="PORT", min=1, max=65_535, help="Serve Prometheus here.")
+        int | None,
+        typer.Option(metavar="PORT", min=1, max=65_535, help="Serve Prometheus and /ready here."),
     ] = None,
     metrics_host: Annotated[str, typer.Option(metavar="ADDRESS")] = "127.0.0.1",
     log_level: Annotated[Literal["debug", "info", "warning", "error"], typer.Option()] = "info",
@@ -81,6 +85,21 @@ def _serve_metrics(loaded: "Worker", host: str, port: int) -> None:
     loaded.metrics = loaded.metrics or Metrics()
     client = import_extra("prometheus_client", extra="metrics")
     try:
-        client.start_http_server(port, addr=host, registry=loaded.metrics.registry)
+        server, _ = client.start_http_server(port, addr=host, registry=loaded.metrics.registry)
     except OSError as error:
         raise DuraspecError(f"cannot serve metrics on {host}:{port}: {error}") from None
+    server.set_app(partial(_with_readiness, loaded, server.get_app()))
+
+
+def _with_readiness(
+    loaded: "Worker", metrics: WSGIApplication, request: WSGIEnvironment, respond: StartResponse
+) -> Iterable[bytes]:
+    if request["PATH_INFO"] != "/ready":
+        return metrics(request, respond)
+    try:
+        loaded.check_ready()
+        status, text = "200 OK", "ready"
+    except DuraspecError as error:
+        status, text = "503 Service Unavailable", str(error)
+    respond(status, [("Content-Type", "text/plain; charset=utf-8")])
+    return [f"{text}\n".encode(errors="replace")]

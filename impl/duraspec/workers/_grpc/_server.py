@@ -27,10 +27,11 @@ from duraspec.workers._grpc._protocol import (
 from duraspec.workers._grpc._replicas import target_of
 from duraspec.workers._grpc._tls import MutualTls, Peers
 from duraspec.workers._metrics import Measure
-from duraspec.workers._runtime import Job, Runtime, Wakeup, current_runtime, log
-from duraspec.workers._sagas import DUPLICATE, Receiver, is_deferral
+from duraspec.workers._readiness import ProbedJob
+from duraspec.workers._runtime import Runtime, Wakeup, current_runtime, log
+from duraspec.workers._sagas import Receiver, is_deferral
 from duraspec.workers._tracing import sound_traceparent
-from duraspec.workers._transport import Message, Sent
+from duraspec.workers._transport import DUPLICATE, Message, Sent
 
 _MOST_CALLS = 1_000
 _OVERLOADED = Retryable("overloaded")
@@ -62,9 +63,7 @@ class GrpcServer:
             raise DuraspecError("host should be a name or an IP address, and port 0 to 65535")
         self._tls, self._port = tls, port
         self._options = {
-            "grpc.so_reuseport": int(
-                bool(reuse_port)
-            ),  # gRPC's default hides a port that is taken.
+            "grpc.so_reuseport": int(bool(reuse_port)),  # Its default hides a port that is taken.
             "grpc.max_receive_message_length": MOST_BYTES + 4,  # With the field's tag and length.
         }
         self._bindings: dict[str, list[Binding]] = {}
@@ -104,12 +103,13 @@ class GrpcServer:
         )
 
 
-class Serving(Job):
+class Serving(ProbedJob):
     """One run of a server."""
 
     def __init__(self, server: GrpcServer, runtime: Runtime) -> None:
         if not server._bindings:
             raise DuraspecError("this gRPC server has no receiver: call its `accept`")
+        self.needs = [it.receiver._database for each in server._bindings.values() for it in each]
         self._terms = server
         self._runtime = runtime
         self._handling: set[asyncio.Task[Sent]] = set()
@@ -139,6 +139,9 @@ class Serving(Job):
             task.cancel()
         if self._terms.address:
             self._runtime.spawn(self._server.stop(None))
+
+    def obstacle(self) -> str | None:
+        return None if self._terms.address else "the gRPC server is not listening"
 
     async def is_drained(self) -> bool:
         return not self._handling

@@ -109,12 +109,17 @@ class HttpReceiver:
     async def _take(self, path: str, headers: dict[str, str], body: bytes) -> Reply:
         source, kind = self._guard.name, self._receiver._kind
         admitted = await self._admit(path, headers, body)
+        if self._metrics:
+            occupancy = self._guard._remembered / self._guard.capacity
+            self._metrics._of(Measure.REPLAY_GUARD_OCCUPANCY, source).set(occupancy)
         if not callable(admitted):
             if self._metrics:
                 self._metrics._of(Measure.RECEIVED, source, admitted[1]).inc()
             return admitted
         if (data := _incoming.data_in(body)) is None:
-            return 422, f"{kind}_payload_undecodable"
+            refusal = Refused(f"{kind}_payload_undecodable")
+            _incoming.count(refusal, source, self._metrics)
+            return 422, refusal.message or ""
         traceparent = sound_traceparent(headers.get("traceparent"))
         message = Message(
             headers["saga-nonce"], source, kind, data, traceparent=traceparent, authority=admitted
