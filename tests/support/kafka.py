@@ -22,13 +22,27 @@ def _call(name, *arguments, returns=_INT):
     return function(*(it.encode() if isinstance(it, str) else it for it in arguments))
 
 
+def _client(**settings):
+    config, no_room = _POINTER(_call("conf_new", returns=_POINTER)), ctypes.c_size_t(0)
+    for name, value in {"log_level": "0", **settings}.items():
+        _call("conf_set", config, name, value, None, no_room)
+    return _POINTER(_call("new", 0, config, None, no_room, returns=_POINTER))
+
+
+def produce_with_header(servers, topic, value, name):
+    """To partition 0. Unlike confluent-kafka, C lets a header's name be any bytes."""
+    producer, size = _client(**{"bootstrap.servers": servers}), ctypes.c_size_t
+    fields = (1, topic), (3, 0), (4, value, size(len(value))), (9, name, b"x", size(1)), (0,)
+    assert _call("producev", producer, *(each for field in fields for each in field)) == 0
+    assert _call("flush", producer, 60_000) == 0
+    _call("destroy", producer)
+
+
 class MockCluster:
     """It makes any topic that a producer asks for, with four partitions."""
 
     def __init__(self, brokers=1):
-        config, size = _POINTER(_call("conf_new", returns=_POINTER)), ctypes.c_size_t
-        _call("conf_set", config, "log_level", "0", None, size(0))
-        self._owner = _POINTER(_call("new", 0, config, None, size(0), returns=_POINTER))
+        self._owner = _client()
         self._cluster = _POINTER(_call("mock_cluster_new", self._owner, brokers, returns=_POINTER))
         self.servers = _call("mock_cluster_bootstraps", self._cluster, returns=_TEXT).decode()
         _call("mock_group_initial_rebalance_delay_ms", self._cluster, 0)

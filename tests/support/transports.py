@@ -8,6 +8,7 @@ import os
 import secrets
 import socket
 import threading
+import warnings
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -249,7 +250,9 @@ class RabbitMq(BrokerWay):
     def channel(self):
         import pika
 
-        with pika.BlockingConnection(pika.URLParameters(RABBITMQ)) as connection:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            connection = pika.BlockingConnection(pika.URLParameters(RABBITMQ))
+        with connection:
             yield connection.channel()
 
     def _delete_queues(self):

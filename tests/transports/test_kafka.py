@@ -9,7 +9,7 @@ from duraspec.core import DuraspecError
 from duraspec.outbox import Acknowledged, Refused, Retryable, Unknown
 from duraspec.workers import KafkaTopic, Worker
 from duraspec.workers._kafka import _client
-from tests.support.kafka import PRODUCE
+from tests.support.kafka import PRODUCE, produce_with_header
 from tests.support.transports import KAFKA, Kafka
 from tests.workers.support import PATIENCE, eventually, fill
 from tests.workers.test_redis import send
@@ -129,16 +129,21 @@ def test_members_join_and_leave_and_each_key_stays_whole_and_in_order(kafka, dep
 
 def test_records_of_other_programs_hold_nothing_up(kafka):
     handled = []
+    produce_with_header(kafka.servers, kafka.name("a"), b"0", name=b"\xff")
     produce(
         kafka,
-        {"value": "1", "partition": 0, "headers": [(b"\xff", b"x"), ("duraspec-id", b"\xfe")]},
-        {"value": b"\xff", "partition": 0, "headers": [(b"\xff", b"x")]},
+        {"value": "1", "partition": 0, "headers": [("duraspec-id", b"\xfe")]},
+        {"value": b"\xff", "partition": 0},
         {"value": None, "partition": 0},
         {"value": "2", "partition": 0, "headers": [("X-Nasa-Event", None)]},
     )
     assert consuming(kafka, lambda message: handled.append(message.id)).drain(PATIENCE)
-    assert handled[-1] == f"{kafka.name('a')}:0:3"
-    assert len(handled) + len(kafka.dead_letters("a")) == 4
+    assert handled == ["\N{REPLACEMENT CHARACTER}", f"{kafka.name('a')}:0:4"]
+    assert set(kafka.dead_letters("a")) == {
+        ("message_headers_undecodable", b"0"),
+        ("message_payload_undecodable", b"\xff"),
+        ("message_payload_undecodable", None),
+    }
 
 
 @on_the_mock

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from duraspec.outbox import Refused
 from duraspec.workers._broker import Received
 from duraspec.workers._kafka._client import ID, KIND, SECONDS, TRACEPARENT, Settings
 from duraspec.workers._kafka._partition import Checkpoint, Partition, Record
@@ -14,6 +15,7 @@ from duraspec.workers._kafka._partition import Checkpoint, Partition, Record
 _FETCH_SECONDS = 0.25
 _ANSWER_SECONDS = 0.01
 _DAY_MS = 86_400_000
+_HEADERS_OMITTED = "duraspec-headers-omitted"
 _REBALANCING = (
     "REBALANCE_IN_PROGRESS",
     "ILLEGAL_GENERATION",
@@ -104,7 +106,7 @@ class Member:
             if (message := self._client.poll(0 if count else max(seconds, 0))) is None:
                 break
             if (error := message.error()) is None:
-                self._partition(message.partition()).add(message, time.monotonic())
+                self._partition(message.partition()).add(_readable(message), time.monotonic())
             elif error.name() == "_PARTITION_EOF":
                 self._partition(message.partition()).end_at(message.offset())
             else:
@@ -118,9 +120,8 @@ class Member:
         if number not in self._partitions:
             try:
                 (found,) = self._client.committed([self._where(number)], timeout=SECONDS)
-            except (
-                self._settings.kafka.KafkaException
-            ):  # A record is in hand, and must not be lost.
+            except self._settings.kafka.KafkaException:
+                # A record is in hand, and must not be lost.
                 self._partitions[number] = Partition(number, Checkpoint(-1, ""))
             else:
                 self._partitions[number] = Partition(number, checkpoint_in(found))
@@ -140,6 +141,7 @@ class Member:
             record.deliveries,
             record.failures,
             interrupted,
+            Refused("message_headers_undecodable") if _HEADERS_OMITTED in given else None,
             handle=Delivery(partition, record),
         )
 
@@ -187,6 +189,15 @@ class Member:
 
     def _where(self, *place: Any) -> Any:
         return self._settings.kafka.TopicPartition(self._topic, *place)
+
+
+def _readable(message: Any) -> Any:
+    """If a header's name is no UTF-8, the client raises once, and then gives a corrupt list."""
+    try:
+        message.headers()
+    except (SystemError, UnicodeDecodeError):
+        message.set_headers([(_HEADERS_OMITTED, b"undecodable")])
+    return message
 
 
 def checkpoint_in(committed: Any) -> Checkpoint:
