@@ -5,6 +5,7 @@ from functools import partial, wraps
 import pytest
 
 from duraspec import saga
+from duraspec.cli._loading import load
 from duraspec.core import DuraspecError
 from duraspec.sql import Outbox, RejectedError, Sagas, ScratchDatabase
 from duraspec.workers import Worker
@@ -38,3 +39,11 @@ def test_changed_steps_are_told_to_take_a_new_version(scratch):
     Sagas(scratch).register(saga.workflow("order", saga.Step("reserve")))
     with pytest.raises(RejectedError, match="give these a new version: definition_conflict"):
         Sagas(scratch).register(saga.workflow("order", saga.Step("pay")))
+
+
+@pytest.mark.parametrize(
+    "name", ["shop/mail.py:worker", "./shop/mail:worker", "shop.mail.py:worker"]
+)
+def test_a_file_in_place_of_a_module_is_told_the_module(name):
+    with pytest.raises(DuraspecError, match=r"not its file: shop\.mail:worker$"):
+        load(name)

@@ -1,7 +1,6 @@
 """The options and output that `conform` and `replay` share."""
 
 import json
-import pkgutil
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from duraspec.cli._loading import load
 from duraspec.cli._output import write_file, write_result
 from duraspec.core import DuraspecError, Machine, printable
 
@@ -114,10 +114,7 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 def load_factory(name: str, what: str = "a class or function that makes the adapter") -> Any:
-    try:
-        factory = pkgutil.resolve_name(name)
-    except (Exception, SystemExit) as error:  # importing runs the user's code
-        raise DuraspecError(f"cannot load {name}: {type(error).__name__}: {error}") from error
+    factory = load(name)
     if not callable(factory):
         raise DuraspecError(f"{name} should be {what}")
     return factory

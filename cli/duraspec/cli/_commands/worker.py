@@ -2,7 +2,6 @@
 
 import inspect
 import logging
-import pkgutil
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
@@ -11,6 +10,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import typer
 
+from duraspec.cli._loading import load, loading
 from duraspec.core import DuraspecError, import_extra
 
 if TYPE_CHECKING:
@@ -68,12 +68,10 @@ def _load(name: str) -> "Worker":
 
     if not all(name.partition(":")):
         raise DuraspecError(f"{name!r} should read module:attribute, as in shop:worker")
-    try:
-        found = pkgutil.resolve_name(name)
-        if inspect.isfunction(found):
+    found = load(name)
+    if inspect.isfunction(found):
+        with loading(name):
             found = found()
-    except Exception as error:  # Importing runs the user's code, which may raise anything.
-        raise DuraspecError(f"cannot load {name}: {type(error).__name__}: {error}") from error
     if not isinstance(found, Worker):
         raise DuraspecError(f"{name} gives a {type(found).__name__}, not a duraspec.workers.Worker")
     return found
