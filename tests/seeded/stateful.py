@@ -6,8 +6,10 @@ An example is any run of the machine, also one that Hypothesis abandons. Nothing
 """
 
 import argparse
+import statistics
 import sys
 import tempfile
+import time
 from contextlib import suppress
 
 from hypothesis import HealthCheck, Phase, seed, settings
@@ -25,25 +27,23 @@ class Done(BaseException):
 
 
 def examples_until(model, is_done, arguments):
-    """How many examples ran until `is_done(step)`, or with `never` until a failure; else `None`."""
+    """How many examples ran until `is_done(step)`, or without it until a failure; else `None`."""
+    examples, has_found = 0, False
 
     @seed(arguments.seed)
     class Watched(model):
-        examples = 0
-
-        def teardown(self):
-            super().teardown()
-            Watched.examples += 1
-            has_found = isinstance(sys.exception(), AssertionError if is_done is never else Done)
-            if isinstance(sys.exception(), AssertionError) and not has_found:
-                return
-            if has_found or Watched.examples == arguments.examples:
-                Watched.examples = Watched.examples if has_found else None
-                raise Done
-
         def apply(self, command):
             super().apply(command)
-            if is_done(self.last_step):
+            if is_done and is_done(self.last_step):
+                raise Done
+
+        def teardown(self):
+            nonlocal examples, has_found
+            super().teardown()
+            examples += 1
+            has_found = isinstance(sys.exception(), Done if is_done else AssertionError)
+            is_broken = isinstance(sys.exception(), AssertionError) and not has_found
+            if has_found or (examples >= arguments.examples and not is_broken):
                 raise Done
 
     options = settings(
@@ -56,15 +56,11 @@ def examples_until(model, is_done, arguments):
     )
     with suppress(Done):
         run_state_machine_as_test(Watched, settings=options)
-    return Watched.examples
+    return examples if has_found else None
 
 
-def never(_step):
-    return False
-
-
-def edges_row(name, arguments):
-    model = state_machine(name)
+def reaches_every_edge(name, arguments):
+    model, began = state_machine(name), time.process_time()
     machine = model.world.machine
     missing = set(machine.edges)
 
@@ -74,18 +70,40 @@ def edges_row(name, arguments):
         return not missing
 
     examples = examples_until(model, reached_all, arguments) or arguments.examples
-    total, left = len(set(machine.edges)), ", ".join(sorted(map(str, missing)))
-    print(f"{name}: {total - len(missing)} of {total} edges in {examples:,} examples. {left}")
+    total, seconds = len(set(machine.edges)), time.process_time() - began
+    print(
+        f"{name}: {total - len(missing)} of {total} edges in {examples:,} examples, "
+        f"{seconds:.0f} CPU s"
+    )
+    for edge in sorted(map(str, missing)):
+        print(f"  MISSED {edge}")
     return not missing
 
 
-def fault_row(name, fault, faulty, arguments):
+def examples_to_find(name, fault, faulty, arguments):
     with tempfile.TemporaryDirectory() as folder:
         is_machine = isinstance(faulty, Machine)
         model = state_machine(name, lambda: Specification(faulty) if is_machine else faulty(folder))
-        examples = examples_until(model, never, arguments)
+        examples = examples_until(model, None, arguments)
     print(f"{name} {fault}: {f'found in {examples:,} examples' if examples else 'MISSED'}")
-    return examples is not None
+    return examples
+
+
+def finds_the_faults(arguments):
+    results = [
+        examples_to_find(name, fault, faulty, arguments)
+        for name in arguments.machines
+        for fault, faulty in field_bugs(name).items()
+        if fault not in OWN_PHASE
+    ]
+    found = sorted(filter(None, results))
+    print(f"{len(found)} of {len(results)} faults found")
+    if found:
+        soon = sum(each <= 100 for each in found)
+        print(
+            f"{soon} within 100 examples; median {statistics.median_low(found)}, most {found[-1]}"
+        )
+    return len(found) >= 0.9 * len(results)
 
 
 def main():
@@ -96,18 +114,9 @@ def main():
     parser.add_argument("--only", choices=("edges", "faults"))
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    passed = True
-    if arguments.only != "edges":
-        found = [
-            fault_row(name, fault, faulty, arguments)
-            for name in arguments.machines
-            for fault, faulty in field_bugs(name).items()
-            if fault not in OWN_PHASE
-        ]
-        print(f"{sum(found)} of {len(found)} faults found")
-        passed = sum(found) >= 0.9 * len(found)
+    passed = arguments.only == "edges" or finds_the_faults(arguments)
     if arguments.only != "faults":
-        passed &= all([edges_row(name, arguments) for name in arguments.machines])  # noqa: C419
+        passed &= all([reaches_every_edge(name, arguments) for name in arguments.machines])  # noqa: C419
     return 0 if passed else 1
 
 

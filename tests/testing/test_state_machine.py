@@ -1,6 +1,7 @@
 """`state_machine` as a user meets it. `tests.seeded.stateful` measures how much it finds."""
 
 import re
+from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
@@ -21,6 +22,7 @@ from duraspec.wire import MACHINE_NAMES, machine_named
 from examples import payment
 from tests.conformance.adapters import ORDERS, ORDERS_FILE, Faithful, ShipsTwice
 from tests.conformance.test_stores import DropsAWrite, WritesWhenItRefuses
+from tests.seeded import stateful
 from tests.seeded.table import field_bugs
 from tests.support import ROOT, require_program
 from tests.support.databases import KINDS, server_url
@@ -67,13 +69,35 @@ def test_it_is_a_state_machine_with_a_rule_for_each_command():
     model = state_machine("outbox")
     assert issubclass(model, RuleBasedStateMachine)
     names = {each.function.__name__ for each in model.setup_state().rules}
-    assert names == {edge.command for edge in outbox.MACHINE.edges} | {"with_any_command"}
+    commands = {edge.command for edge in outbox.MACHINE.edges}
+    assert names == commands | {"with_any_command", "head_for"}
 
 
 def test_the_payment_s_bug_is_found_and_shrunk():
     text = failure_of(state_machine(payment.machine))
     assert text.startswith("Breaks owes_nothing: A cancelled order keeps no money.")
     assert commands_in(text) == ["place", "pay", "cancel", "captured"]
+    assert "head_for" not in text
+
+
+def test_the_steps_after_head_for_lead_to_its_edge():
+    arrivals = []
+
+    class Watched(state_machine(ORDERS)):
+        def apply(self, command):
+            destination = self._way[-1] if len(self._way) == 1 else None
+            super().apply(command)
+            if destination:
+                arrivals.append((self.state == destination.state, destination.depth))
+
+    run(Watched, 10)
+    assert all(has_arrived for has_arrived, _ in arrivals)
+    assert max(depth for _, depth in arrivals) >= 3
+
+
+def test_the_measurement_finds_every_edge_and_says_when_it_does_not():
+    assert stateful.reaches_every_edge("inbox", Namespace(seed=0, examples=100))
+    assert not stateful.reaches_every_edge("outbox", Namespace(seed=0, examples=1))
 
 
 def test_a_printed_failure_runs_as_it_stands():
@@ -187,6 +211,12 @@ def test_a_wrong_function_is_found():
             return {"ok": True, "value": -1}
 
     assert "the function" in failure_of(state_machine("outbox", target=Wrong), phases=NO_SHRINKING)
+
+
+def test_a_function_is_given_the_caller_s_members_in_another_order():
+    faulty = partial(field_bugs("outbox")["key_order_changes_fingerprint"], None)
+    model = state_machine("outbox", target=faulty)
+    assert "the function payload_digest" in failure_of(model, phases=NO_SHRINKING)
 
 
 def test_an_unsupported_command_is_no_pass():

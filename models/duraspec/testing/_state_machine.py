@@ -5,15 +5,20 @@ that command and the machine accepts it. The rule `with_any_command` also draws 
 
 Hypothesis switches off some rules in each example, and abandons it if none is left. That rule is
 therefore always enabled, and it is the one that starts over when a history has ended.
+
+Some edges need half a dozen particular commands in a row, which chance does not find. So the rule
+`head_for` draws an edge or a goal, and the next steps take a way there that a search of the world
+has found. The steps after those are drawn again, as are all in an example without that rule.
 """
 
 import dataclasses
 import keyword
 import re
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import EnumType
-from itertools import cycle
+from functools import lru_cache
+from itertools import cycle, takewhile
 from types import UnionType
 from typing import (
     Annotated,
@@ -32,8 +37,9 @@ from hypothesis import currently_in_test_context, event, reject
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from duraspec._internal.history_tree import AnyWorld, Node, Query, Transition
+from duraspec._internal.history_tree import AnyWorld, Item, Node, Query, Transition, reordered
 from duraspec._internal.levels import TRANSITION
+from duraspec._internal.tour import Ways
 from duraspec.conformance import Target
 from duraspec.core import (
     MAX_SAFE_INTEGER,
@@ -126,6 +132,11 @@ def _count(transition: Transition) -> None:
         event(f"{kind.removesuffix('s')} {name}")
 
 
+@lru_cache(maxsize=32)
+def _ways_in(world: AnyWorld, added: bool) -> Ways:
+    return Ways(world, added=added)
+
+
 class Model(RuleBasedStateMachine):
     """What the classes that `state_machine` makes have in common."""
 
@@ -139,6 +150,7 @@ class Model(RuleBasedStateMachine):
         self._final = {None, *(each.name for each in self.world.machine.statuses if each.final)}
         self._refused: dict[str | None, set[Hashable]] = defaultdict(set)
         self._taken: Counter[Hashable] = Counter()
+        self._way: deque[Transition] = deque()
         self._arrive(Node(self.world))
 
     @property
@@ -159,6 +171,8 @@ class Model(RuleBasedStateMachine):
         if self._lockstep:
             self._lockstep.step(transition)
         self._taken[_kind(transition)] += 1
+        if self._way and self._way.popleft().step.command != command:
+            self._way.clear()  # A subclass's rule has left it.
         self._arrive(transition)
 
     @invariant()
@@ -199,7 +213,12 @@ class Model(RuleBasedStateMachine):
         """Begin another history. A store keeps the earlier ones, under their own keys."""
         if self._lockstep:
             self._lockstep.start_over()
+        self._way.clear()
         self._arrive(Node(self._node.world))
+
+    @property
+    def _ways(self) -> Ways:
+        return _ways_in(self._node.world, self._node.world is not self.world)
 
     def teardown(self) -> None:
         if self._lockstep:
@@ -241,6 +260,8 @@ class Model(RuleBasedStateMachine):
     def _draw(self, draw: st.DrawFn, name: str | None) -> Any:
         """An accepted command of that name, or any command. Each kind is as likely as another."""
         style, number = draw(_STYLES), draw(_NUMBERS)
+        if self._way:  # Those draws let a drawn command take its place when the way shrinks away.
+            return self._way[0].step.command
         # At 0 it may start over anywhere, which lets an earlier history shrink away.
         if name is None and style.may_start_over and (self._has_ended or not number):
             return _START_OVER
@@ -284,6 +305,7 @@ def state_machine(
         names = commands or dict.fromkeys(edge.command for edge in world.machine.edges)
         rules = [(name, _rule_of(name)) for name in names]
         rules.append(("with_any_command", _applying(_commands(None))))
+        rules.append(("head_for", _heading()))
     if target is not None and world.machine.functions:
         rules.append(("call", _calling()))
     if world.additions:
@@ -318,7 +340,7 @@ def _applying(commands: st.SearchStrategy[Any]) -> Any:
 
 def _rule_of(name: str) -> Any:
     def can_be_accepted(self: Model) -> bool:
-        return name in self._enabled
+        return name == self._way[0].name if self._way else name in self._enabled
 
     return precondition(can_be_accepted)(_applying(_commands(name)))
 
@@ -327,6 +349,20 @@ def _rule_of(name: str) -> Any:
 def _commands(draw: st.DrawFn, name: str | None) -> Any:
     model: Model = draw(st.runner())
     return model._draw(draw, name)
+
+
+def _heading() -> Any:
+    def is_free(self: Model) -> bool:
+        return not self._way and bool(self._ways.destinations)
+
+    def head_for(self: Model, destination: Item) -> None:
+        if self.last_step:
+            self.start_over()
+        way = self._ways.to(destination)
+        self._way += takewhile(self._lockstep.may_ask, way) if self._lockstep else way
+
+    destinations = st.runner().flatmap(lambda model: st.sampled_from(model._ways.destinations))
+    return precondition(is_free)(rule(destination=destinations)(head_for))
 
 
 def _calling() -> Any:
@@ -358,7 +394,8 @@ def _calls(draw: st.DrawFn) -> list[tuple[str, Json]]:
         offered[: within + 1] if style.guided or style.picks else [offered[within % len(offered)]]
     )
     encode = machine_codec(node.world.machine).encode_arguments
-    queries = (Query(node, name, encode(name, each)) for each in chosen)
+    spelled = (encode(name, each) for each in chosen)
+    queries = (Query(node, name, reordered(each) if style.picks else each) for each in spelled)
     return [(name, each.arguments) for each in queries if model._lockstep.may_ask(each)]
 
 
