@@ -114,3 +114,4 @@ class Symmetric(TwoPhaseCommit):
 
 three = TwoPhaseCommit(3)
 three_symmetric = Symmetric(3)
+six = TwoPhaseCommit(6)

@@ -1,13 +1,19 @@
 """Has Spin search `outbox.pml`, and compares its states and verdicts with our explorer's.
 
+Then it gives the speed of each on that model.
+
 python -m tests.spin    (needs spin and a C compiler)
 """
 
 import re
+import resource
 import subprocess
 import sys
 import tempfile
+import time
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from duraspec import outbox
@@ -17,6 +23,7 @@ from duraspec.worlds import Property, explorations_of
 from tests.support.planting import patched
 
 MODEL = Path(__file__).with_name("outbox.pml")
+SPIN_RUNS = 50
 NAMES = re.findall(r"\w+", re.search(r"mtype = \{(.*?)\}", MODEL.read_text(), re.DOTALL)[1])
 NUMBER = {name: len(NAMES) - at for at, name in enumerate(NAMES)}  # Spin counts down to 1.
 HEARD = {
@@ -53,15 +60,23 @@ FAULTS = {
 }
 
 
-def by_spin(policy, fault):
+@contextmanager
+def verifier(policy, *definitions, optimised=False):
+    """A function that runs the verifier which Spin generates, and returns its output."""
     with tempfile.TemporaryDirectory() as folder:
 
         def run(*command):
-            return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
+            options = {"cwd": folder, "capture_output": True, "text": True, "check": True}
+            return subprocess.run(command, **options).stdout
 
-        run("spin", f"-DPOLICY={policy.name}", f"-D{fault}", "-DDUMP", "-a", MODEL)
-        run("cc", "-DSAFETY", "-DNOREDUCE", "-o", "pan", "pan.c")
-        output = run("./pan", "-c0", "-n", "-m100000", "-w18").stdout
+        run("spin", f"-DPOLICY={policy.name}", *(f"-D{it}" for it in definitions), "-a", MODEL)
+        run("cc", "-O2" if optimised else "-O0", "-DSAFETY", "-DNOREDUCE", "-o", "pan", "pan.c")
+        yield partial(run, "./pan", "-c0", "-n", "-m10000", "-w16")
+
+
+def by_spin(policy, fault):
+    with verifier(policy, fault, "DUMP") as pan:
+        output = pan()
     assert "max search depth too small" not in output
     rows = (tuple(map(int, it.split())) for it in re.findall(r"^state ([\d ]+)$", output, re.M))
     states = {(*row[:10], *sorted((row[10:13], row[13:]))) for row in rows}
@@ -69,19 +84,24 @@ def by_spin(policy, fault):
     return states, {word for word in ASSERTIONS if word in violated}
 
 
-def by_our_explorer(sound, fault):
+def with_the_models_assertions(sound, fault):
     world = sound.with_machine(patched(sound.machine, *FAULTS[fault]))
+    world.liveness = ()
     world.properties = [
         Property(word, "", lambda step, holds=holds: holds(step.after))
         for word, holds in ASSERTIONS.items()
     ]
-    states = set()
+    return world
+
+
+def by_our_explorer(sound, fault):
+    world, states = with_the_models_assertions(sound, fault), set()
 
     def reduce(system, ghost):
         states.update([as_in_the_model(system)] if system else ())
         return sound.reduce(system, ghost)
 
-    world.reduce, world.liveness = reduce, ()
+    world.reduce = reduce
     found = explore(world)
     assert found.complete
     return states, ASSERTIONS.keys() & found.violations.keys()
@@ -116,6 +136,23 @@ def as_in_the_model(system):
     )
 
 
+def speeds(policy, sound):
+    """Of the searches alone. Spin stores both orders of the two workers, and we store one."""
+    with verifier(policy, optimised=True) as pan:
+        began = children_cpu()
+        outputs = [pan() for _ in range(SPIN_RUNS)]
+        seconds = (children_cpu() - began) / SPIN_RUNS
+    yield "Spin", int(re.search(r"(\d+) states, stored", outputs[0])[1]), seconds
+    world = with_the_models_assertions(sound, "NO_FAULT")
+    began = time.process_time()
+    yield "duraspec", explore(world).states, time.process_time() - began
+
+
+def children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def main():
     agreed = True
     worlds = dict(zip(UnknownOutcomePolicy, explorations_of("outbox_system"), strict=True))
@@ -132,6 +169,8 @@ def main():
             f"we have {len(ours):,} and {len(our_verdict)}",
             flush=True,
         )
+    for name, states, seconds in speeds(*next(iter(worlds.items()))):
+        print(f"{name}: {states:,} states in {seconds:.3f} CPU s, {states / seconds:,.0f} a second")
     return 0 if agreed else 1
 
 
