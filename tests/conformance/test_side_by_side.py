@@ -4,12 +4,18 @@ import asyncio
 import os
 import re
 import sys
+import tempfile
 from dataclasses import replace
 
 import pytest
 
+from duraspec._internal.history_tree import Node
 from duraspec.conformance import PythonTarget, Specification, conform, reference_target
+from duraspec.conformance._python_target import ScratchTarget
+from duraspec.conformance._reference import Reference
+from duraspec.sql import ScratchDatabase
 from duraspec.wire import machine_named
+from duraspec.worlds import load_world
 from tests.conformance.adapters import ORDERS, ShipsTwice
 
 WORLDS = [
@@ -106,3 +112,32 @@ def test_the_reference_is_killed_and_raced_in_forks_of_its_own(in_an_event_loop)
     report = asyncio.run(check_in_a_loop()) if in_an_event_loop else check()
     assert [each.verdict for each in report.checks] == ["held", "held"]
     assert all(phase.cases.passed for phase in report.checks[0].phases if phase.name in PHASES)
+
+
+def test_the_reference_leaves_no_connection_for_a_fork_to_inherit(monkeypatch, tmp_path):
+    """So no garbage need be collected first. SQLite's log goes with its last connection."""
+    logs, spawn = [], ScratchTarget.spawn
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+    def watched(target):
+        logs.append(list(tmp_path.glob("*/*-wal")))
+        return spawn(target)
+
+    monkeypatch.setattr(ScratchTarget, "spawn", watched)
+    with reference_target(None, [machine_named("inbox")]) as target:
+        conform(target, "inbox", effort=0.02, phases=PHASES[:2])
+    assert logs[0] == []
+
+
+def test_a_state_is_read_again_after_any_commit():
+    start = Node(load_world("inbox"))
+    move = next(each for each in map(start.after, start.offered(0)) if each.moves)
+    with ScratchDatabase() as database:
+        reader, writer = (Reference(database, shared=True) for _ in range(2))
+        assert reader.read("inbox", "a") is None
+        assert writer.apply("inbox", "a", move.command_json)["ok"]
+        assert reader.read("inbox", "a") == move.state_json
+        writer.reset()
+        assert reader.read("inbox", "a") is None
+        reader.close()
+        writer.close()

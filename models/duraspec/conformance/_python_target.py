@@ -63,7 +63,7 @@ class PythonTarget(Target):
     def spawn(self) -> Connection:
         requests, replies, log = os.pipe(), os.pipe(), os.pipe()
         self._inputs = [each for each in self._inputs if not each.closed]
-        if self._has_run_here:
+        if self._has_run_here and not isinstance(self, ForkSafe):
             gc.collect()  # SQLite forbids carrying a connection across a fork, even a lost one.
             self._has_run_here = False
         if (pid := os.fork()) == 0:
