@@ -211,6 +211,27 @@ def test_a_replica_is_routed_to_only_while_its_result_key_is_accepted():
         fleet.run(story)
 
 
+def test_a_store_that_is_away_costs_nothing_and_a_broken_callback_stops_no_worker(
+    fleet, monkeypatch, caplog
+):
+    def fail(_contract):
+        raise failure
+
+    async def story(enter):
+        nonlocal failure
+        await enter(fleet.replica("a"))
+        monkeypatch.setattr(fleet.capabilities, "routes", fail)
+        ids = await fleet.start("a")
+        await asyncio.sleep(10)
+        assert [each.attempt for each in fleet.sagas.outbox.export().deliveries] == [0]
+        failure = KeyError("stock")
+        assert await fleet.endings(ids, 30) == {"cancelling"}
+
+    failure = UnavailableError("permission denied")
+    fleet.run(story)
+    assert "permission denied" in caplog.text
+
+
 def test_activation_and_retirement_wait_for_the_replicas(fleet, caplog):
     def refusal(version, to):
         with pytest.raises(RejectedError) as caught:

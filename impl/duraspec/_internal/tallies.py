@@ -14,5 +14,5 @@ listeners: WeakSet[Listener] = WeakSet()
 
 
 def tally(name: Name, *labels: str, amount: float = 1) -> None:
-    for listener in listeners:
+    for listener in tuple(listeners):
         listener._tally(name, labels, amount)

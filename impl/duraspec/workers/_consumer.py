@@ -293,8 +293,8 @@ class Consumer(ProbedJob):
         try:
             await settling
         except Exception as error:
-            text = "%.200r of %r will come again, since %s failed: %s"
-            log.warning(text, received.id, self._source, settling.__name__, summary(error))
+            text = "%.200r of %r will come again, since settling it failed: %s"
+            log.warning(text, received.id, self._source, summary(error))
             self._runtime.count_failure(error)
             return False
         return True

@@ -58,9 +58,8 @@ class Metrics:
         tallies.listeners.add(self)
 
     def _tally(self, name: tallies.Name, labels: tuple[str, ...], amount: float) -> None:
-        measure = Measure[name.upper()]
-        series = self._of(measure, *labels)
-        (series.observe if measure.value[0] == "Histogram" else series.inc)(amount)
+        series = self._of(Measure[name.upper()], *labels)
+        (series.observe if name.endswith("_seconds") else series.inc)(amount)
 
     def _of(self, measure: Measure, *labels: str) -> Any:
         if (series := self._series.get((measure, labels))) is None:

@@ -133,7 +133,9 @@ class _Connection:
     async def declare(self, queue: str, arguments: Mapping[str, Any]) -> int:
         """Leave a queue that exists as its owner made it. Gives the messages that are ready."""
         channel, answer = await self._new_channel(), asyncio.get_running_loop().create_future()
-        channel.add_on_close_callback(lambda _, why: answer.done() or answer.set_result(why))
+        channel.add_on_close_callback(
+            lambda _, why: None if answer.done() else answer.set_result(why)
+        )
         channel.queue_declare(queue, passive=True, callback=answer.set_result)
         found = await self.wait_for(answer)
         if not isinstance(found, Exception):

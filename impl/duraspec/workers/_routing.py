@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple, TypeAlias
 
 from duraspec._internal.clock import current_clock
+from duraspec._internal.errors import summary
 from duraspec._internal.saga_ids import derive_command_id, derive_timer_id
 from duraspec.capability import Contract, Reason, timer_waits
 from duraspec.core import DuraspecError
@@ -16,7 +17,7 @@ from duraspec.outbox import Delivery, Ended, Failure, Leased, Outcome, Refused, 
 from duraspec.participant import CommandEnvelope
 from duraspec.saga import Phase, Saga, StepDefinition, Timer, TimerKind
 from duraspec.saga.store import Lease
-from duraspec.sql import Capabilities, CorruptRowError, RejectedError, Sagas
+from duraspec.sql import Capabilities, RejectedError, Sagas
 from duraspec.wire import WireError, codec
 from duraspec.workers import _options
 from duraspec.workers._metrics import Measure
@@ -99,8 +100,6 @@ class Router(Transport):
         step = _step_in(message)
         try:
             choice = step and await self._choose(step)
-        except TRANSIENT_ERRORS:
-            choice = _Choice((), "store_unavailable", 0)
         except _UnknownStepError:
             choice = None
         if not (step and choice):
@@ -148,11 +147,18 @@ class Router(Transport):
         if known and now < known.valid_until:
             return known
         if step not in self._asking:
-            asking = self._transactions.run(partial(self._read, step, now), needs_the_loop=False)
-            self._asking[step] = task = asyncio.create_task(asking)
+            self._asking[step] = task = asyncio.create_task(self._ask(step, now))
             task.add_done_callback(lambda _: self._asking.pop(step, None))
         self._choices[step] = choice = await asyncio.shield(self._asking[step])
         return choice
+
+    async def _ask(self, step: _Step, now: float) -> _Choice:
+        read = partial(self._read, step, now)
+        try:
+            return await self._transactions.run(read, needs_the_loop=False)
+        except TRANSIENT_ERRORS as error:
+            log.warning("reading capabilities failed: %s", summary(error))
+            return _Choice((), "store_unavailable", now + _REMEMBERED_SECONDS)
 
     def _read(self, step: _Step, now: float) -> _Choice:
         try:
@@ -241,7 +247,9 @@ def _is_held(sagas: Sagas, routes: Routes, lease: Lease) -> bool:
         if not (step and route and isinstance(route.transport, Router)):
             return False
         return route.transport.holds_back(found, step, _PHASES[timer.kind])
-    except (RejectedError, CorruptRowError, _UnknownStepError):  # Firing it reports what is wrong.
+    except TRANSIENT_ERRORS:
+        raise
+    except Exception:  # Firing it, or sending its command, reports what is wrong.
         return False
 
 

@@ -65,7 +65,7 @@ class Member:
             if error.args[0].fatal():
                 self.close()
             raise KafkaError(self._settings.cause(error)) from None
-        found = []
+        found: list[Received] = []
         while len(found) < limit and self._next_due() <= time.monotonic():
             found.append(self._start(min(self._partitions.values(), key=lambda it: it.next_due)))
         self._commit()

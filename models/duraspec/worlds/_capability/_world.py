@@ -151,12 +151,13 @@ def _flawed(register: Register, choose: Choose, pick: Pick) -> Sequence[Command]
     def offering(**changes: Any) -> Register:
         return replace(register, capability=replace(offered, **changes), policy=policy)
 
+    both: tuple[Any, Any] = register, choose
     out_of_range: tuple[Command, ...] = (
         offering(contract=pick(data.MISSPELLED)),
         offering(replica=pick(("", "a ", "a" * 129))),
         offering(result_digest="key"),
         replace(register, lease_ms=-1),
-        replace(pick((register, choose)), now=pick((-1, too_late))),
+        replace(pick(both), now=pick((-1, too_late))),
         replace(choose, contract=pick((data.TRUSTING, *data.MISSPELLED))),
         Retire(pick((-1, too_late)), CONTRACT.version),
         Retire(register.now, data.MISSPELLED[0].version),
@@ -164,7 +165,7 @@ def _flawed(register: Register, choose: Choose, pick: Pick) -> Sequence[Command]
     )
     return (
         pick(out_of_range),
-        replace(pick((choose, register)), policy=pick(data.BAD_POLICIES)),
+        replace(pick(both[::-1]), policy=pick(data.BAD_POLICIES)),
         replace(pick((register, offering(address=pick(data.INVALID)))), caller="Stock."),
         offering(address=pick(data.INVALID)),
         offering(address=pick(data.OUTSIDE[policy.transport])),
