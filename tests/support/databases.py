@@ -14,7 +14,7 @@ from functools import cache
 from weakref import WeakKeyDictionary
 
 import pytest
-from sqlalchemy import create_engine, event, make_url
+from sqlalchemy import create_engine, event, make_url, text
 from sqlalchemy.util.concurrency import greenlet_spawn
 
 from duraspec.sql import Database, ScratchDatabase
@@ -33,6 +33,7 @@ _SERVERS = {
     "mariadb": ("DURASPEC_TEST_MARIADB", "mariadb://root@127.0.0.1:3306/test", 3306),
 }
 _LISTENERS = WeakKeyDictionary()
+_TRUNCATED_AT = WeakKeyDictionary()
 
 
 def on(*kinds):
@@ -86,18 +87,29 @@ def database(request, scratch_databases):
     """Empty tables of the current schema. They are made once, and emptied for each test."""
     scratch = scratch_databases(request.param)
     if request.param == "mariadb":
-        _truncate(scratch)
-    else:
-        scratch.empty()
+        _truncate_written(scratch)
+    scratch.empty()
     return scratch
 
 
-def _truncate(scratch):
-    """Until InnoDB has purged a deleted row, whoever inserts its key again locks a gap."""
+def _truncate_written(scratch):
+    """Until InnoDB has purged a deleted row, whoever inserts its key again locks a gap.
+
+    Truncating is slow, so it spares the tables that were not written since the last time.
+    """
+    written = text(
+        "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
+        " AND table_name LIKE :pattern AND update_time >= :since"
+    )
     with scratch.engine.begin() as connection:
-        for table in scratch._tables():
-            if table.name != scratch.prefix + VERSION_TABLE:
-                connection.exec_driver_sql(f"TRUNCATE {table.name}")
+        values = {
+            "pattern": f"{scratch.prefix}%",
+            "since": _TRUNCATED_AT.get(scratch, "2000-01-01"),
+        }
+        _TRUNCATED_AT[scratch] = connection.scalar(text("SELECT NOW()"))
+        ours = {table.name for table in scratch._tables()} - {scratch.prefix + VERSION_TABLE}
+        for name in ours.intersection(connection.scalars(written, values)):
+            connection.exec_driver_sql(f"TRUNCATE {name}")
 
 
 @contextmanager
