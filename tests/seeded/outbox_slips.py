@@ -69,6 +69,7 @@ STORE = {
     ),
     "key_order_kept": (_step.holds_its_key, "stage.state in REOPENABLE", "False"),
     "send_after_begin": (_dispatch.deliver_next, "        *events_of(latest),\n", ""),
+    "begun_only_if_asked": (rules.claim, "if not begin or ", "if "),
     "pause_and_hold_kept": (_destinations.control, "found.held_until or 0, ", "0, "),
     "rate_kept": (
         _destinations._next_send_us,
