@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from math import dist
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
@@ -70,9 +70,10 @@ def clear_labels(root: Element) -> None:
         occupied.remove(label)
         if not occupied.is_free(label):
             moves = _beside(owner, label) if owner in arrows else _within(owner, label)
+            nearest = sorted(moves, key=lambda move: dist(move, (0, 0)))
             free = (
                 move
-                for move in sorted(moves, key=lambda move: dist(move, (0, 0)))
+                for move in chain(nearest, _above(owner, label) if owner in groups else ())
                 if _holds(page, label.moved(*move)) and occupied.is_free(label.moved(*move))
             )
             _move(owner.findall("text"), *next(free, (0, 0)))
@@ -124,6 +125,13 @@ def _within(group: Element, label: Area) -> Iterator[Point]:
     across = range(int(frame.left + 2 - label.left), int(frame.right - 2 - label.right), 3)
     yield from product(across, (0, frame.bottom - 2 - label.bottom))
     yield from ((frame.left - _GAP - label.right, 0), (frame.right + _GAP - label.left, 0))
+
+
+def _above(group: Element, label: Area) -> Iterator[Point]:
+    """The last resort of a group that is too narrow for both its name and an arrow."""
+    frame = outline_of(group.findall("path")[0])
+    across = range(int(frame.left - label.left), int(frame.right - label.left), 3)
+    return product(across, [frame.top - _GAP - label.bottom])
 
 
 def _holds(page: Area, area: Area) -> bool:
