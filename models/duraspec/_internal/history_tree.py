@@ -11,6 +11,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from duraspec._internal.features import NONE, function_features, may_be_inexact, number_features
 from duraspec._internal.misspelling import misspellings
+from duraspec._internal.reply_comparison import expectation_after
 from duraspec.core import Accepted, Edge, Json, Latitude, Machine, Malformed, Rejected, command_name
 from duraspec.wire import Call, expectation, machine_codec
 from duraspec.worlds import Pick, Step, World
@@ -162,7 +163,8 @@ class Transition(Node):
 
     @lazy
     def expect(self) -> Json:
-        return expectation(machine_codec(self.world.machine).reply_shape(), self.answer)
+        shape = machine_codec(self.world.machine).reply_shape()
+        return expectation_after(self.parent.state_json, shape, self.answer)
 
     def broken_by(self, reply: Json) -> list[Any]:
         """The properties that a target's reply to this command breaks, and ours does not."""
@@ -247,6 +249,10 @@ class Query:
         self._wire = machine_codec(node.world.machine)
         self.name = function
         self.arguments = arguments
+
+    @lazy
+    def decoded(self) -> dict[str, Any]:
+        return self._wire.decode_arguments(self.name, self.arguments)
 
     @lazy
     def answer(self) -> Json:

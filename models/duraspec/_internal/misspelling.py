@@ -37,11 +37,11 @@ def misspellings(
             yield path, variant
 
 
-def with_member(document: Json, path: _Path, value: Json) -> Json:
-    """A copy with that member replaced, or left out if the value is `None`."""
-    inner = with_member(document[path[0]], path[1:], value) if path[1:] else value
-    changed = {**document, path[0]: inner}
-    if inner is None:
+def with_member(document: Json, path: tuple[str | int, ...], value: Json) -> Json:
+    """A copy with that member or item replaced, or left out if the value is `None`."""
+    changed = document.copy()
+    changed[path[0]] = with_member(document[path[0]], path[1:], value) if path[1:] else value
+    if changed[path[0]] is None:
         del changed[path[0]]
     return changed
 

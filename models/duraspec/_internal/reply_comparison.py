@@ -12,6 +12,29 @@ from duraspec.wire import Difference, Matcher, expectation, machine_codec
 _spelled = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
+def expectation_after(before: Json, shape: Any, answer: Json) -> Json:
+    """An expectation leaves out an absent member of an optional feature, unless `before` had it."""
+    has_state = "state" in answer
+    return expectation(shape, _with_cleared(shape, answer, {"state": before} if has_state else {}))
+
+
+def _with_cleared(shape: Any, document: Json, before: Json) -> Json:
+    if not isinstance(document, dict | list) or type(document) is not type(before):
+        return document
+    if document == before:
+        return document
+    shape = shape.narrowed(document)
+    if isinstance(document, list):
+        if len(document) != len(before):  # Then the items do not pair up.
+            return document
+        return [_with_cleared(shape.item(at), it, before[at]) for at, it in enumerate(document)]
+    return document | {
+        name: _with_cleared(inner, document.get(name), before[name])
+        for name, inner in shape.members(document).items()
+        if before.get(name) is not None
+    }
+
+
 class Comparer:
     """Follows one history, because latitude lasts from its command on."""
 
@@ -60,7 +83,7 @@ class Comparer:
         if answer["ok"] and reply["ok"]:
             if not self._remembers and self._is_same(answer, reply):
                 return []
-            answer = expectation(self._wire.reply_shape(function), answer)
+            answer = expectation_after(before, self._wire.reply_shape(function), answer)
         return self.with_expectation(answer, reply, before, function)
 
     def changes(self, before: Json, after: Json) -> list[Difference]:

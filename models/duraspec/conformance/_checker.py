@@ -13,7 +13,7 @@ from duraspec.conformance._histories import History, HistoryStep, Question, hist
 from duraspec.conformance._recorder import Recorder, symptom
 from duraspec.conformance._runner import Outcome, Runner
 from duraspec.core import Json
-from duraspec.wire import Call, Case, machine_codec
+from duraspec.wire import Call, Case
 
 _BATCH = 256
 Each = TypeVar("Each")
@@ -98,9 +98,7 @@ class Checker:
         if self.runner.declaration.validates:
             return True
         if isinstance(question, Query):
-            decode = machine_codec(self.world.machine).decode_arguments
-            arguments = decode(question.name, question.arguments)
-            return question.answer["ok"] and not is_ill_formed(arguments, question.answer)
+            return question.answer["ok"] and not is_ill_formed(question.decoded, question.answer)
         return not is_ill_formed(question.step.command, question.answer)
 
     def _well_formed(

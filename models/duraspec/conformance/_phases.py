@@ -20,8 +20,10 @@ from duraspec.conformance._histories import (
 from duraspec.conformance._kills_and_races import KillsAndRaces
 from duraspec.conformance._long_histories import long_histories
 from duraspec.conformance._random_histories import KEYS, Walker
+from duraspec.conformance._variations import Variations
 
-RANDOM_COMMANDS = {TRANSITION: 30_000, STORE: 1_200}
+RANDOM_COMMANDS = {TRANSITION: 12_000, STORE: 1_200}
+_VARIATIONS_TRIED = 30_000
 _LONG_HISTORY_MOVES = 600
 _MOST_IDLE_WALKS = 50
 INTERRUPTIONS = 8
@@ -99,13 +101,26 @@ def _checked_by_fixtures(checker: Checker) -> set[Transition]:
 
 def _run_random(checker: Checker, seed: int, effort: float) -> None:
     recorder, runner = checker.recorder, checker.runner
+    tour, pure, chance = tour_of(checker.world), runner.level != STORE, random.Random(seed)
     enough = recorder.commands + round(RANDOM_COMMANDS[runner.level] * effort)
     _run_long_histories(checker, seed, round(_LONG_HISTORY_MOVES * effort))
-    nodes, pure = tour_of(checker.world).nodes, runner.level != STORE
+    variations = Variations(tour, runner.may_ask, chance) if pure else None
     # A default run keeps to the tour's misspelled calls, so that no seed is luckier than another.
     walker = Walker(
-        nodes, runner.may_ask, random.Random(seed), pure=pure, misspells_calls=effort > 1
+        tour.nodes,
+        runner.may_ask,
+        chance,
+        pure=pure,
+        variations=variations,
+        misspells_calls=effort > 1,
     )
+    _run_walks(checker, walker, enough)
+    if variations:
+        checker.ask_directly(variations.questions(round(_VARIATIONS_TRIED * effort)))
+
+
+def _run_walks(checker: Checker, walker: Walker, enough: int) -> None:
+    recorder, pure = checker.recorder, checker.runner.level != STORE
     walks = idle = 0
     while recorder.commands < enough and idle < _MOST_IDLE_WALKS:
         before, walk, walks = recorder.commands, walker.walk(), walks + 1

@@ -38,19 +38,19 @@ def unexplained(
     state = None
     for command in map(machine_codec(machine).decode_command, earlier):
         state = _after(state, machine.step(state, command))
-    search = _Search(machine, operations, final)
+    search = _Search(machine, state, operations, final)
     return None if search.explains((), state, comparer) else search.nearest
 
 
 class _Search:
     def __init__(
-        self, machine: Machine[Any, Any], operations: Sequence[Operation], final: Json
+        self, machine: Machine[Any, Any], start: Any, operations: Sequence[Operation], final: Json
     ) -> None:
         self._machine = machine
         self._wire = machine_codec(machine)
         self._operations = tuple(operations)
         self._commands = [self._wire.decode_command(each.command) for each in operations]
-        self._final = final
+        self._start, self._final = self._wire.state.encode(start), final
         self.nearest: Race | None = None
 
     def explains(self, order: tuple[int, ...], state: Any, comparer: Comparer) -> bool:
@@ -73,7 +73,8 @@ class _Search:
 
     def _ends_right(self, order: tuple[int, ...], state: Any, comparer: Comparer) -> bool:
         answer = {"ok": True, "state": self._wire.state.encode(state)}
-        found = copy.copy(comparer).with_answer(answer, {"ok": True, "state": self._final})
+        reply = {"ok": True, "state": self._final}
+        found = copy.copy(comparer).with_answer(answer, reply, self._start)
         if not found and order and (seen := self._operations[order[-1]].seen) is not None:
             found = comparer.changes(seen, self._final)
         if found:
