@@ -1,18 +1,23 @@
 """Races are chosen from the specification. `python -m tests.seeded.races` measures them."""
 
+import random
 import time
 from dataclasses import replace
 from enum import StrEnum
 from functools import partial
+from itertools import combinations
+from types import SimpleNamespace
 from typing import Literal
 
 from duraspec._internal.tour import tour_of
 from duraspec.conformance import PythonTarget, conform
+from duraspec.conformance._conflicts import Conflict, schedule
 from duraspec.conformance._kills_and_races import KillsAndRaces
 from duraspec.core import Accepted, Machine, Rejected, Status, edges, frozen
 from duraspec.worlds import DerivedWorld
 from tests.conformance.adapters import ORDERS
 from tests.conformance.stores import DocumentStore
+from tests.seeded.races import seeds_caught
 
 
 @frozen
@@ -88,7 +93,22 @@ def test_a_faithful_lock_passes_and_the_overlaps_are_counted(tmp_path):
 def test_the_pairs_that_do_not_commute_are_found():
     def pairs(world):
         conflicts = KillsAndRaces(tour_of(world), lambda _: True, 0).conflicts()
-        return {frozenset(each.name for each in group[0]) for group in conflicts}
+        return {frozenset(each.name for each in conflict.rivals) for conflict in conflicts}
 
     assert pairs(LOCK) == {frozenset({"take"}), frozenset({"take", "write"})}
     assert pairs(ORDERS) >= {frozenset({"pay"}), frozenset({"pay", "cancel"})}
+
+
+def test_a_command_with_one_conflict_gets_its_chances_among_many_others():
+    def conflict(*names):
+        return Conflict(tuple(SimpleNamespace(name=name) for name in names), names)
+
+    crowd = [conflict(*pair) for pair in combinations("abcdefghijklmnop", 2)]
+    rare = conflict("rare", "a")
+    races = schedule([*crowd, rare], random.Random(0))
+    assert all(each in races for each in crowd)
+    assert races.count(rare) == 10
+
+
+def test_a_window_of_one_command_is_planted_and_caught():
+    assert dict(seeds_caught(LOCK, seeds=[0])) == {"take": 1, "write": 1}

@@ -4,31 +4,27 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, cycle, islice, permutations
+from itertools import chain, islice
 from math import ceil
 
 from duraspec._internal.history_tree import Node, Transition
 from duraspec._internal.tour import Rank, Tour
+from duraspec.conformance._conflicts import (
+    Conflict,
+    as_one_commit,
+    can_race,
+    conflicts_among,
+    in_order,
+    is_one_commit,
+    schedule,
+)
 from duraspec.conformance._histories import HistoryStep, history_to
 from duraspec.conformance._random_histories import Walker
 
 _MOST_KEYS = 6
-_DESIGNED_RACES, _RANDOM_RACES = 100, 40
+_RANDOM_RACES = 40
 _DEEPEST = 12
 _TRIES_FOR_EACH_RACE = 20
-
-
-def is_one_commit(transition: Transition) -> bool:
-    """A command that commits record by record is one commit only for one item and one edge."""
-    machine = transition.world.machine
-    if transition.name in machine.piecewise_commands:
-        if any(
-            isinstance(each, list) and len(each) > 1 for each in transition.command_json.values()
-        ):
-            return False
-    elif transition.name not in machine.skipping_commands:
-        return True
-    return len(transition.edges) == 2 or not transition.moves
 
 
 class KillsAndRaces:
@@ -65,30 +61,13 @@ class KillsAndRaces:
             transition = self._chance.choice(groups[number % len(groups)])
             yield [*history_to(transition.parent), HistoryStep(transition, interrupt=True)]
 
-    def conflicts(self) -> list[list[tuple[Transition, Transition]]]:
-        """For each pair of commands, the states and arguments with which they do not commute."""
-        found: dict[frozenset[str], dict[Hashable, tuple[Transition, Transition]]] = {}
-        for lead in (each for group in self._leads() for each in group):
-            offered = map(lead.parent.after, lead.parent.offered(0))
-            others = {it.edges: it for it in offered if it.moves and self._may_ask(it.requires)}
-            for other in (lead, *others.values()):
-                names, kind = (
-                    frozenset({lead.name, other.name}),
-                    frozenset({lead.edges, other.edges}),
-                )
-                if kind in found.get(names, ()) or _commute(lead, other):
-                    continue
-                if _can_race(lead.parent, [lead, other]):
-                    found.setdefault(names, {})[kind] = lead, other
-        groups = [self._chance.sample(list(it.values()), len(it)) for it in found.values()]
-        return self._chance.sample(groups, len(groups))
+    def conflicts(self) -> list[Conflict]:
+        leads = map(as_one_commit, chain.from_iterable(self._leads()))
+        return conflicts_among(filter(None, leads), self._may_ask)
 
     def races(self, effort: float) -> list[list[HistoryStep]]:
-        """The conflicting pairs of commands take turns. Then come random races of two or three."""
-        conflicts = self.conflicts()
-        count = ceil(max(_DESIGNED_RACES, len(conflicts)) * effort)
-        turns = chain.from_iterable(zip(*map(cycle, conflicts), strict=False))
-        designed = [_race(pair[0].parent, pair) for pair in islice(turns, count)]
+        """Those of conflicting commands, and then random races of two or three."""
+        designed = designed_races(self.conflicts(), self._chance, effort)
         return [*designed, *self._random_races(ceil(_RANDOM_RACES * effort))]
 
     def _leads(self) -> list[list[Transition]]:
@@ -122,42 +101,23 @@ class KillsAndRaces:
         # Numbers that are drawn before the commit need not follow the order of three commits.
         wanted = 2 if lead.latitude.by_order else self._chance.choice((2, 2, 3))
         for other in others:
-            if len(rivals) < wanted and _can_race(lead.parent, [*rivals, other]):
+            if len(rivals) < wanted and can_race(lead.parent, [*rivals, other]):
                 rivals.append(other)
                 self._raced[lead.name, other.name] += 1
         return rivals if len(rivals) > 1 else []
 
 
-def _in_order(node: Node, transitions: Sequence[Transition]) -> list[Transition]:
-    return [node := node.after_spelled(transition.command_json) for transition in transitions]
-
-
-def _commute(one: Transition, other: Transition) -> bool:
-    """Whether each gives its own answer after the other too, and both orders end alike."""
-    second, first = _in_order(one, [other])[0], _in_order(other, [one])[0]
-    if one is other and second.moves:  # Done once instead of twice, it would show.
-        return False
-    same_answers = all(
-        (alone.step.accepted, alone.step.effects) == (later.step.accepted, later.step.effects)
-        for alone, later in ((one, first), (other, second))
-    )
-    return same_answers and bool(first.state == second.state)
-
-
-def _can_race(node: Node, rivals: Sequence[Transition]) -> bool:
-    """Every order must be one that the target can be asked, and be made of single commits."""
-    allowed = frozenset[str]().union(*(each.requires for each in rivals))
-    return all(
-        is_one_commit(transition)
-        and transition.requires <= allowed
-        and (len(rivals) == 2 or not transition.latitude.by_order)
-        for order in permutations(rivals)
-        for transition in _in_order(node, order)
-    )
+def designed_races(
+    conflicts: Sequence[Conflict], chance: random.Random, effort: float
+) -> list[list[HistoryStep]]:
+    rounds = [schedule(conflicts, chance) for _ in range(ceil(effort))]
+    chosen = islice(chain.from_iterable(rounds), ceil(len(rounds[0]) * effort) if rounds else 0)
+    # One of the processes tends to start first, and it should not always have the same command.
+    return [_race(each.rivals[0].parent, chance.sample(each.rivals, 2)) for each in chosen]
 
 
 def _race(node: Node, rivals: Sequence[Transition]) -> list[HistoryStep]:
-    racing = enumerate(_in_order(node, rivals), 1)
+    racing = enumerate(in_order(node, rivals), 1)
     return [
         *history_to(node),
         *(HistoryStep(transition, process=number) for number, transition in racing),
