@@ -8,16 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+import pytest
 from _pytest.runner import runtestprotocol
 
 from duraspec._internal.catalog import OUR_NAMES
 from duraspec.verify._search import explore
 from duraspec.wire import read_cases
 from duraspec.worlds import explorations_of
+from tests.mutants.operators import PACKAGES, SPECIFICATION
 from tests.support import ROOT
 from tests.support.vectors import first_difference
 
-SPECIFICATION = ROOT / "spec"
 STATES_SEARCHED = 100
 SLOWEST_JUDGE = 0.8
 """CPU seconds, while its calls are recorded. A slower test judges no mutant."""
@@ -34,9 +35,24 @@ class OutOfTime(BaseException):
     pass
 
 
-def judges_of(tests):
+def with_unit_tests(work):
+    """What `work` makes of the tests of `spec/`, which can be run only while pytest is."""
+    results = []
+
+    class Plugin:
+        def pytest_runtestloop(self, session):
+            results.append(work(session.items))
+            return True
+
+    folders = [ROOT / "tests" / package.name for package in sorted(PACKAGES.iterdir())]
+    options = ["-qq", "-s", "--tb=no", "--timeout=0", "-p", "no:cacheprovider"]
+    pytest.main([*options, *(str(each) for each in folders if each.exists())], plugins=[Plugin()])
+    return results[0]
+
+
+def judges_of(tests, *, recorded=True):
     folders = {"vectors": ROOT.parent / "shared" / "vectors", "fixtures": ROOT / "fixtures"}
-    for kind, folder in folders.items():
+    for kind, folder in folders.items() if recorded else ():
         for path in sorted(folder.glob("*.jsonl")):
             for line, case in read_cases(path):
                 yield Judge(kind, f"{kind}/{path.name}:{line}", partial(_replays, case))
@@ -62,7 +78,7 @@ def _passes(test):
 def approves(judge, most_seconds):
     """Raising, or running far longer than it did, is noticing too."""
     try:
-        with _cpu_limit(most_seconds):
+        with cpu_limit(most_seconds):
             return judge.passes()
     except (Exception, OutOfTime):
         return False
@@ -103,7 +119,7 @@ def _code_run():
 
 
 @contextmanager
-def _cpu_limit(seconds):
+def cpu_limit(seconds):
     def stop(*_):
         raise OutOfTime
 

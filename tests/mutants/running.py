@@ -7,23 +7,20 @@ import random
 import resource
 import time
 from collections import defaultdict
-from functools import cache
-from pathlib import Path
-from types import CodeType, FunctionType
 
-from tests.mutants.judges import SPECIFICATION, approves, survey
+from tests.mutants.judges import approves, survey
+from tests.mutants.planting import Planter
 
 MOST_BYTES = 3 * 2**30
 CLOCK_TICK = 0.004
 """Most judges take less CPU time than the clock shows."""
 CRASHED = -1
-CACHED = type(cache(len))
 
 
 class Laboratory:
-    def __init__(self, judges, sources, patience):
+    def __init__(self, judges, patience):
         """A mutant that no judge has noticed after `patience` CPU seconds has survived."""
-        self._sources, self._patience = sources, patience
+        self._patience = patience
         # In a child, so that no cache here holds what the real code computed.
         surveyed = forked(lambda: survey(judges))
         self.judges = [judge for judge in judges if judge.name in surveyed]
@@ -34,16 +31,7 @@ class Laboratory:
                 self._runners[file][first, last].add(index)
         del surveyed
         self._shuffled = random.Random(0).sample(range(len(self.judges)), len(self.judges))
-        self._functions, self._lucky = defaultdict(list), defaultdict(set)
-        for each in gc.get_objects():
-            if type(each) is FunctionType and each.__code__.co_filename.startswith(
-                str(SPECIFICATION)
-            ):
-                self._functions[each.__code__.co_filename].append(each)
-        self._caches = defaultdict(list)
-        for each in gc.get_objects():
-            if type(each) is CACHED and hasattr(each.__wrapped__, "__code__"):
-                self._caches[Path(each.__wrapped__.__code__.co_filename).parent].append(each)
+        self._planter, self._lucky = Planter(), defaultdict(set)
         gc.freeze()
 
     def killer_of(self, mutant):
@@ -56,7 +44,8 @@ class Laboratory:
         }
         lucky = self._lucky[mutant.path]
         order = sorted(covering, key=lambda index: (index not in lucky, self._cost(index)))
-        if self._caches[mutant.path.parent]:  # a cached result reaches judges that never compute it
+        # A cached result reaches judges that never compute it.
+        if self._planter.caches[mutant.path.parent]:
             others = (index for index in self._shuffled if index not in covering)
             order += sorted(others, key=lambda index: index not in lucky)
         killer = forked(lambda: self._try(mutant, order), CRASHED) if order else None
@@ -72,7 +61,7 @@ class Laboratory:
 
     def _try(self, mutant, order):
         resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
-        self._plant(mutant)
+        self._planter.plant(mutant)
         give_up_at = time.process_time() + self._patience
         for index in order:
             if not approves(self.judges[index], 2 + 2 * self._seconds[index]):
@@ -80,26 +69,6 @@ class Laboratory:
             if time.process_time() > give_up_at:
                 break
         return None
-
-    def _plant(self, mutant):
-        source = mutant.applied_to(self._sources[mutant.path])
-        module = compile(source, str(mutant.path), "exec", dont_inherit=True)
-        planted = {_place(code): code for code in _codes_in(module)}
-        for function in self._functions[str(mutant.path)]:
-            function.__code__ = planted.get(_place(function.__code__), function.__code__)
-        for cached in self._caches[mutant.path.parent]:
-            cached.cache_clear()
-
-
-def _codes_in(code):
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield each
-            yield from _codes_in(each)
-
-
-def _place(code):
-    return code.co_qualname, code.co_firstlineno, code.co_freevars
 
 
 def forked(work, if_it_dies=None):
