@@ -33,6 +33,10 @@ def test_everything_holds_and_every_property_of_the_contracts_is_reported(tmp_pa
     assert finished.stdout.splitlines()[-1] == report.summary
     assert [machine.name for machine in report.machines] == list(OUR_NAMES)
 
+    assert " part proved ack_wins " in finished.stdout
+    for name in ("exhausted   no_send_after_cancel", "refuted     never_sent_after_cancel"):
+        assert re.search(rf"{name} .*\n +[A-Z].*cancel", finished.stdout), "it needs its statement"
+
     for machine in report.machines:
         assert machine.explorations
         assert all(

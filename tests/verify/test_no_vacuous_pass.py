@@ -128,7 +128,7 @@ def test_generic_checks_are_counted_apart():
     )
 
 
-@pytest.mark.parametrize(("managers", "published"), [(3, 288), (5, 8_832)])
+@pytest.mark.parametrize(("managers", "published"), [(3, 288), (5, 8_832), (6, 50_816)])
 def test_two_phase_commit_has_its_published_states_and_one_for_nothing_yet(managers, published):
     report = verify(TwoPhaseCommit(managers))
     assert report.verdict == "held"
