@@ -128,7 +128,8 @@ def test_members_join_and_leave_and_each_key_stays_whole_and_in_order(kafka, dep
 
 
 def test_records_of_other_programs_hold_nothing_up(kafka):
-    handled = []
+    handled, ordinary = [], 50  # So many that the interpreter has optimised the consumer's code.
+    produce(kafka, *[{"value": "1", "partition": 0}] * ordinary)
     produce_with_header(kafka.servers, kafka.name("a"), b"0", name=b"\xff")
     produce(
         kafka,
@@ -138,7 +139,7 @@ def test_records_of_other_programs_hold_nothing_up(kafka):
         {"value": "2", "partition": 0, "headers": [("X-Nasa-Event", None)]},
     )
     assert consuming(kafka, lambda message: handled.append(message.id)).drain(PATIENCE)
-    assert handled == ["\N{REPLACEMENT CHARACTER}", f"{kafka.name('a')}:0:4"]
+    assert handled[ordinary:] == ["\N{REPLACEMENT CHARACTER}", f"{kafka.name('a')}:0:54"]
     assert set(kafka.dead_letters("a")) == {
         ("message_headers_undecodable", b"0"),
         ("message_payload_undecodable", b"\xff"),

@@ -1,6 +1,7 @@
 """One member of a consumer group. Its methods block, and only one may run at a time."""
 
 import math
+import operator
 import queue
 import time
 from collections.abc import Callable, Sequence
@@ -194,7 +195,8 @@ class Member:
 def _readable(message: Any) -> Any:
     """If a header's name is no UTF-8, the client raises once, and then gives a corrupt list."""
     try:
-        message.headers()
+        # It sets the error and still returns. An optimised direct call would not look for that.
+        operator.call(message.headers)
     except (SystemError, UnicodeDecodeError):
         message.set_headers([(_HEADERS_OMITTED, b"undecodable")])
     return message
