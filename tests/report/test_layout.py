@@ -62,8 +62,9 @@ IS_IN_SIGHT = """(element) => {
 
 
 def takes_any_token(delivery, command):
-    if delivery and delivery.lease and hasattr(command, "attempt_token"):
-        command = replace(command, attempt_token=delivery.lease.attempt_token)
+    lease = delivery and getattr(delivery.stage, "lease", None)
+    if lease and hasattr(command, "attempt_token"):
+        command = replace(command, attempt_token=lease.attempt_token)
     return outbox.step(delivery, command)
 
 
@@ -71,6 +72,7 @@ def takes_any_token(delivery, command):
 def unfenced():
     faulty = replace(outbox.MACHINE, step=takes_any_token)
     run = conform(PythonTarget(lambda: Specification(faulty)), "outbox", phases=["tour"])
+    assert not any(each.name.endswith("/error") for each in run.failures)
     return replace(run, implementation="unfenced")
 
 
