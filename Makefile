@@ -1,7 +1,8 @@
 # `make run` and `make test` need only Python 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
-JOBS ?= auto
+# Many tests wait for a server or a child, so one worker more than cores keeps the cores busy.
+JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 DURASPEC_TEST_POSTGRES ?= postgresql://postgres@127.0.0.1:5432/test
 DURASPEC_TEST_MARIADB ?= mariadb://root@127.0.0.1:3306/test
 MYSQL ?= build/mysql
@@ -19,7 +20,7 @@ run: $(VENV)/.run ## Check the SQL reference against the specification, and leav
 # The tests start hundreds of commands, so their bytecode is written once even where Python would not.
 test: $(VENV)/.test
 	$(BIN)/python -m compileall -q spec models impl reports cli
-	$(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8 --dist worksteal
+	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal
 
 slow: $(VENV)/.test ## The tests, with those that `make test` skips for their length
 	DURASPEC_DEEP=1 $(MAKE) test
