@@ -1,6 +1,7 @@
 """A search that is divided among processes finds just what one process finds."""
 
 import os
+from dataclasses import dataclass
 
 import pytest
 
@@ -86,6 +87,31 @@ def test_keys_that_cannot_travel_are_searched_by_one_process(marker, divided):
 
     assert on_both(Marked(3)).states == 289
     assert not divided
+
+
+@dataclass(frozen=True)
+class Changed:
+    system: object
+    count: int
+
+    def __post_init__(self):
+        object.__setattr__(self, "count", self.count + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ByKeyword:
+    system: object
+    count: int
+
+
+@pytest.mark.parametrize("key", [Changed, ByKeyword])
+def test_a_key_travels_whatever_its_constructor(key, divided):
+    class Wrapped(TwoPhaseCommit):
+        def reduce(self, system, ghost):
+            return key(system=system, count=0)
+
+    assert on_both(Wrapped(3)).states == 289
+    assert len(divided) > 200
 
 
 def committed(step):
