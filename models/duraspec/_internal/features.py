@@ -36,7 +36,8 @@ def number_features(*documents: Json) -> frozenset[str]:
 def may_be_inexact(values: Iterable[Any], earlier: Iterable[Any] = ()) -> bool:
     """A quick look at typed values, sparing the parts that they share with `earlier` ones."""
     for value, before in zip_longest(values, earlier):
-        if value is before or value is None or (kind := type(value)) is str:
+        kind: type = type(value)
+        if value is before or value is None or kind is str:
             continue
         if kind is int:
             found = not -MAX_SAFE_INTEGER <= value <= MAX_SAFE_INTEGER

@@ -19,7 +19,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from duraspec._internal.processes import Forks
-from duraspec.verify._expansion import Event, Expander, Expansion
+from duraspec.verify._expansion import Arrival, Event, Expander, Expansion
 
 LEAST_FRONTIER = 200
 """A narrower search would leave the forks waiting for each other."""
@@ -147,7 +147,8 @@ class _Division:
 
     def _renumbered(self, share: _Share, number: int, answer: tuple[Any, ...]) -> Expansion:
         theirs, steps, arrivals, moves, is_dead_end, notes = answer
-        ours, new = share.our_numbers, []
+        ours = share.our_numbers
+        new: list[Arrival] = []
         if theirs == len(ours):  # It was rebuilt there, and only then got a number.
             ours.append(number)
         for arrival in arrivals:
