@@ -28,6 +28,7 @@ def _with_cleared(shape: Any, document: Json, before: Json) -> Json:
         if len(document) != len(before):  # Then the items do not pair up.
             return document
         return [_with_cleared(shape.item(at), it, before[at]) for at, it in enumerate(document)]
+    assert isinstance(before, dict)
     return document | {
         name: _with_cleared(inner, document.get(name), before[name])
         for name, inner in shape.members(document).items()

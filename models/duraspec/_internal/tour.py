@@ -183,7 +183,8 @@ class _Search:
         details: list[Hashable] = [(_late_arrival(transition.parent), each) for each in boundaries]
         if transition.moves:
             details.append((situation, _late_arrival(transition)))
-        step, shown = transition.step, None
+        step = transition.step
+        shown: tuple[Hashable, int] | None = None
         if step.accepted:
             traits = self._text_traits.of((step.command, step.effects))
             shown = (transition.name, transition.moves), traits

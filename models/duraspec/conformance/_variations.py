@@ -23,7 +23,7 @@ from duraspec.wire import machine_codec
 from duraspec.worlds import Pick
 
 Question: TypeAlias = Transition | Query
-Asked = TypeVar("Asked", Transition, Query)
+Asked = TypeVar("Asked", bound=Question)
 Option = TypeVar("Option")
 
 _MOST_LIMITS = 3
@@ -177,13 +177,14 @@ class Variations:
     def _varied(self, original: Asked, path: Path, value: Json) -> Asked | None:
         self._tried += 1
         document = with_member(_document(original), path, value)
+        varied: Question
         with suppress(Exception):  # A codec, or a user's machine, need not cope with it.
             if isinstance(original, Query):
                 varied = original.with_arguments(document)
             else:
                 varied = original.parent.after_spelled(document)
             if self._is_fair(original, varied, value) and self._may_ask(varied.requires):
-                return varied
+                return cast(Asked, varied)
         return None
 
     def _is_fair(self, original: Question, varied: Question, value: Json) -> bool:

@@ -91,7 +91,7 @@ class Tables:
         is_unfinished = self.sagas.c.status.in_([status.value for status in UNFINISHED])
         return self._through(self.sagas, "sagas_by_status", is_unfinished)
 
-    def _unfinished_by(self, name: str) -> Select[Any]:
+    def _unfinished_by(self, name: str) -> Select[Any, int]:
         column = self.sagas.c[name]
         counts = self.unfinished.with_only_columns(column, func.count().label("sagas"))
         return counts.group_by(column)

@@ -135,7 +135,7 @@ if hasattr(os, "register_at_fork"):  # Or parent and child would take turns with
 
 
 def _listeners(engine: Engine) -> int:
-    dispatchers: list[Any] = [engine.dispatch, engine.pool.dispatch, engine.dialect.dispatch]  # type: ignore[attr-defined]
+    dispatchers: list[Any] = [engine.dispatch, engine.pool.dispatch, engine.dialect.dispatch]
     return sum(len(getattr(each, name)) for each in dispatchers for name in each._event_names)
 
 
