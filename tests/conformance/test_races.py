@@ -93,7 +93,7 @@ def test_a_faithful_lock_passes_and_the_overlaps_are_counted(tmp_path):
 def test_the_pairs_that_do_not_commute_are_found():
     def pairs(world):
         conflicts = KillsAndRaces(tour_of(world), lambda _: True, 0).conflicts()
-        return {frozenset(each.name for each in conflict.rivals) for conflict in conflicts}
+        return {frozenset(each.name for each in it.rivals) for it in conflicts if not it.commutes}
 
     assert pairs(LOCK) == {frozenset({"take"}), frozenset({"take", "write"})}
     assert pairs(ORDERS) >= {frozenset({"pay"}), frozenset({"pay", "cancel"})}

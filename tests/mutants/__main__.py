@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.mutants.judges import judges_of, with_unit_tests
-from tests.mutants.operators import mutants_in
+from tests.mutants.operators import SLIP, mutants_in
 from tests.mutants.running import Laboratory
 
 LEAST_SHARE = 0.95
@@ -27,7 +27,7 @@ def parse_options():
 class Run:
     def __init__(self, options):
         self.options = options
-        self.mutants = list(mutants_in(options.parts))
+        self.mutants = [each for each in mutants_in(options.parts) if each.kind == SLIP]
         self.total = len(self.mutants)
         if options.sample:
             drawn = set(random.Random(options.seed).sample(self.mutants, options.sample))

@@ -73,8 +73,9 @@ class Measurement:
         for machine in self._options.machines:
             left = [each for each in self._names if each not in caught]
             work = partial(caught_by_conform, machine, left, patience, seed=self._options.seed)
-            caught |= self._stage(machine, work)
-        return caught, shown - caught
+            caught.update(self._stage(machine, work))
+        changing = {it for it, (machine, *_) in shown.items() if machine in self._options.machines}
+        return caught, changing - caught
 
     def _stage(self, name, work):
         path, began = self._options.folder / f"{name}.json", time.monotonic()
@@ -86,19 +87,18 @@ class Measurement:
         found = json.loads(path.read_text())
         seconds = time.monotonic() - began
         print(f"{name}: {len(found):,} mutants in {seconds:.0f} s", file=sys.stderr, flush=True)
-        return {mutant for mutant, name in self._names.items() if name in found}
+        return {mutant: found[name] for mutant, name in self._names.items() if name in found}
 
     def report(self, caught, survivors):
-        print("| Where | Right | Mutant |\n| --- | --- | --- |")
         for each in filter(survivors.__contains__, self._names):
-            print(f"| `{each.module}`, `{each.function}` | `{each.old}` | `{each.new}` |")
-        print("\n| Kind | Mutants | Change an answer | Caught | Share |")
-        print("| --- | --- | --- | --- | --- |")
+            print(f"{each.module} {each.function}\n  - {each.old}\n  + {each.new}")
+        print("\n| Kind | Change an answer | Caught | Share |\n| --- | --- | --- | --- |")
         for kind in (*dict.fromkeys(each.kind for each in self._names), "all"):
             alike = {each for each in self._names if kind in (each.kind, "all")}
             found, changing = len(alike & caught), len(alike & (caught | survivors))
             share = found / max(changing, 1)
-            print(f"| {kind} | {len(alike):,} | {changing:,} | {found:,} | {share:.1%} |")
+            print(f"| {kind} | {changing:,} | {found:,} | {share:.1%} |")
+        print(f"\nOf {len(self._names):,} mutants; machines: {' '.join(self._options.machines)}")
         return share
 
 

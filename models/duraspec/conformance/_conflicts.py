@@ -25,6 +25,8 @@ class Conflict:
     rivals: tuple[Transition, Transition]
     exposed: tuple[str, ...]
     """The names of those in which a window would show. A command against itself counts twice."""
+    commutes: bool = False
+    """Then a window shows only if its write undoes the rival's."""
 
 
 def conflicts_among(
@@ -40,12 +42,20 @@ def conflicts_among(
             moves[node] = list(kinds.values())
         for other in (lead, *moves[node]):
             kind = frozenset({lead.edges, other.edges})
-            if kind not in found and (conflict := _conflict(lead, other)):
-                found[kind] = conflict
+            if (kind, False) in found:
+                continue
+            conflict = _conflict(lead, other)
+            is_new = (kind, conflict.commutes) not in found
+            if (
+                is_new
+                and (conflict.exposed or not conflict.commutes)
+                and can_race(node, conflict.rivals)
+            ):
+                found[kind, conflict.commutes] = conflict
     return list(found.values())
 
 
-def _conflict(one: Transition, other: Transition) -> Conflict | None:
+def _conflict(one: Transition, other: Transition) -> Conflict:
     second, first = one.after_spelled(other.command_json), other.after_spelled(one.command_json)
     # The final states of the orders in which each command answers as it would alone.
     ends = [
@@ -55,20 +65,19 @@ def _conflict(one: Transition, other: Transition) -> Conflict | None:
     ]
     # A command that counts does not commute with itself: done once instead of twice, it shows.
     commute = len(ends) == 2 and ends[0] == ends[1] and not (one is other and second.moves)
-    if commute or not can_race(one.parent, [one, other]):
-        return None
-    return Conflict((one, other), tuple(it.name for it in (one, other) if it.state not in ends))
+    exposed = tuple(it.name for it in (one, other) if it.state not in ends)
+    return Conflict((one, other), exposed, commute)
 
 
 def schedule(conflicts: Sequence[Conflict], chance: random.Random) -> list[Conflict]:
-    """Each pair of commands once. Then whichever command has had the fewest chances, each time."""
-    by_pair: dict[frozenset[str], Conflict] = {}
-    by_command: dict[str, list[Conflict]] = defaultdict(list)
-    for each in chance.sample(conflicts, len(conflicts)):
-        by_pair.setdefault(frozenset(it.name for it in each.rivals), each)
-        for name in each.exposed:
-            by_command[name].append(each)
-    races = list(by_pair.values())
+    """Each pair that does not commute, once. Then whichever command has had the fewest chances.
+
+    Pairs that commute serve only a command that no other pair exposes.
+    """
+    shuffled = chance.sample(conflicts, len(conflicts))
+    strong = [each for each in shuffled if not each.commutes]
+    races = list({frozenset(it.name for it in each.rivals): each for each in strong}.values())
+    by_command = _by_command(shuffled) | _by_command(strong)
     chances = Counter(name for each in races for name in each.exposed)
     turns: dict[str, Iterator[Conflict]] = {name: cycle(it) for name, it in by_command.items()}
     while turns:
@@ -76,8 +85,16 @@ def schedule(conflicts: Sequence[Conflict], chance: random.Random) -> list[Confl
         if chances[neediest] >= _LEAST_CHANCES and len(races) >= _LEAST_RACES:
             break
         races.append(next(turns[neediest]))
-        chances.update(races[-1].exposed)
+        chances.update([neediest] if races[-1].commutes else races[-1].exposed)
     return chance.sample(races, len(races))
+
+
+def _by_command(conflicts: Iterable[Conflict]) -> dict[str, list[Conflict]]:
+    found = defaultdict(list)
+    for each in conflicts:
+        for name in each.exposed:
+            found[name].append(each)
+    return found
 
 
 def can_race(node: Node, rivals: Sequence[Transition]) -> bool:
@@ -109,8 +126,9 @@ def is_one_commit(transition: Transition) -> bool:
         return True
     if len(transition.edges) > 1:  # The first is the store's own, and the others are its records'.
         return is_piecewise or len(transition.edges) == 2
-    # Of the commands that draw no record's edges, only a batch replies with a list of results.
-    return has_one_item and any(map(_lists, transition.answer["effects"][-1:]))
+    # Of the commands that draw no record's edges, only a batch has a result for each item.
+    effects = transition.answer["effects"]
+    return has_one_item and (len(effects) == 1 or any(map(_lists, effects[-1:])))
 
 
 def as_one_commit(transition: Transition) -> Transition | None:

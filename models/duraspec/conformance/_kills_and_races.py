@@ -71,8 +71,11 @@ class KillsAndRaces:
         return [*designed, *self._random_races(ceil(_RANDOM_RACES * effort))]
 
     def _leads(self) -> list[list[Transition]]:
-        groups = ([it for it in group if it.depth <= _DEEPEST] for group in self._moves.values())
-        return [each for each in groups if each]
+        """For each command, those near the start, or else the nearest."""
+        return [
+            [it for it in group if it.depth <= _DEEPEST] or [min(group, key=lambda it: it.depth)]
+            for group in self._moves.values()
+        ]
 
     def _random_races(self, count: int) -> Iterator[list[HistoryStep]]:
         groups = self._leads()
