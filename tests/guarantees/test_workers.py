@@ -1,6 +1,8 @@
 """Real worker processes under faults: a sound toy queue, the same with planted faults, and ours."""
 
+import ctypes
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -14,6 +16,7 @@ import psutil
 import pytest
 
 from duraspec.conformance import ProcessTarget, PythonTarget, conform, replay
+from duraspec.conformance._guarantees._workers import _loop
 from duraspec.core import DuraspecError
 from duraspec.guarantees import OF_WORKERS, Workers, adapter_for
 from tests.guarantees import toy_queue
@@ -164,6 +167,26 @@ def test_what_was_not_shown_is_neither_a_finding_nor_a_pass(shared, tmp_path):
         (OwnsNoBroker, "no_loss_on_restart", "restart"),
     ]
     assert side_by_side(check, cases) == [*[("inconclusive", 3)] * 3, ("not_checkable", 3)]
+
+
+def test_what_went_wrong_while_the_machine_stood_still_is_no_finding(shared, tmp_path, monkeypatch):
+    class Freezes(Toy):
+        def worker(self, broker, namespace):
+            ctypes.PyDLL(None).usleep(400_000)  # It keeps the interpreter's lock.
+            return super().worker(broker, namespace)
+
+    monkeypatch.setattr(_loop, "STALL_SECONDS", 0.1)
+    saved = story(tmp_path, "worker_survives", "drop_reply", "fetch")
+    report = replay(saved, target=PythonTarget(partial(Freezes, "exits", broker=shared)))
+    found = results(report)["worker_survives"]
+    assert (found.verdict, "stood still" in found.note) == ("inconclusive", True)
+
+
+def test_a_worker_that_signals_its_own_group_cannot_reach_the_run():
+    program = "import os, sys; sys.exit(f'groups {os.getpgid(0)} {os.getpgid(os.getppid())}')"
+    adapter = partial(Toy, worker=lambda *_: [sys.executable, "-S", "-c", program])
+    groups = conform(PythonTarget(adapter)).broken.rpartition("groups ")[2].split()[:2]
+    assert len({os.getpgid(0), *map(int, groups)}) == 3
 
 
 @pytest.mark.parametrize(

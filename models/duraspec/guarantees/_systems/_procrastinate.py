@@ -1,6 +1,7 @@
 """procrastinate, with its manual's recipe for stalled jobs."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -23,6 +24,8 @@ class Adapter(Shipped):
     def __init__(self, broker: str = _shipped.POSTGRES, **settings: Any) -> None:
         super().__init__(broker, ["postgresql"], _shipped.with_defaults(settings, concurrency=1))
         self._apps: dict[str, procrastinate.App] = {}
+        # The producers' pools would warn on the terminal of every fault that we bring about.
+        logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
     def prepare(self, broker: str, namespace: str) -> None:
         schema = procrastinate.schema.SchemaManager.get_schema()

@@ -26,7 +26,7 @@ from duraspec.conformance._guarantees._workers._faults import (
     blame_for,
     chosen_faults,
 )
-from duraspec.conformance._guarantees._workers._loop import ScenarioLoop
+from duraspec.conformance._guarantees._workers._loop import STALL_SECONDS, ScenarioLoop
 from duraspec.conformance._guarantees._workers._system import System
 from duraspec.conformance._guarantees._workers._testbed import InconclusiveError, Testbed
 
@@ -157,11 +157,8 @@ class WorkersHarness(Harness[Fault]):
     async def _trial(self, fault: Fault, looks_bad: asyncio.Event | None = None) -> Trial[Fault]:
         """A later exchange need not take place in every run, so missing it spoils no verdict."""
         for _ in range(_TRIES if fault.nth == 1 else 1):
-            bed = Testbed(self._system, fault, looks_bad)
             try:
-                async with self._places, bed.opened(own_broker=fault.kind is Kind.RESTART):
-                    await _scenarios.play(bed)
-                return bed.trial
+                return await self._undisturbed_trial(fault, looks_bad)
             except (InconclusiveError, AdapterFaultError) as error:
                 if isinstance(error, UnsupportedError) and fault.kind is Kind.RESTART:
                     self.mark_uncheckable("no server", names.NO_LOSS_ON_RESTART)
@@ -172,6 +169,23 @@ class WorkersHarness(Harness[Fault]):
                 self.mark_inconclusive(why, name)
             else:
                 self.remarks[name] = "a fault at a later exchange did not fire"
+        return Trial(was_cut_short=True)
+
+    async def _undisturbed_trial(
+        self, fault: Fault, looks_bad: asyncio.Event | None
+    ) -> Trial[Fault]:
+        """A stall hits a scenario and its repetition alike, so no finding from then is believed."""
+        doubted: set[str] = set()
+        for _ in range(_TRIES):
+            bed = Testbed(self._system, fault, looks_bad)
+            async with self._places, bed.opened(own_broker=fault.kind is Kind.RESTART):
+                stalls = self._loop.stalls
+                await _scenarios.play(bed)
+            if self._loop.stalls == stalls or not bed.trial.violations:
+                return bed.trial
+            doubted.update(bed.trial.violations)
+        why = f"it went wrong only while the machine stood still for over {STALL_SECONDS:g} s"
+        self.mark_inconclusive(why, *doubted)
         return Trial(was_cut_short=True)
 
 

@@ -5,6 +5,7 @@ Ctrl-C reaches a thread that can still clean up.
 """
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,11 +17,16 @@ from duraspec.core import Json
 
 Value = TypeVar("Value")
 _POLL_SECONDS = 0.05
+_TICK_SECONDS = 0.25
+STALL_SECONDS = 3.0
+"""If the loop stands still for longer, so do the proxies, and leases and waits run out unfairly."""
 
 
 class ScenarioLoop:
     def __init__(self, client: Callable[..., Json]) -> None:
         self._client = client
+        self.stalls = 0
+        """How often the machine has kept the loop waiting for too long."""
         self._requests: SimpleQueue[tuple[str, Json, Future[Json]]] = SimpleQueue()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing: Future[asyncio.Event] = Future()
@@ -67,8 +73,14 @@ class ScenarioLoop:
         self._tasks.add(task := asyncio.ensure_future(work))
         return await task
 
+    def _tick(self, due: float) -> None:
+        now = time.monotonic()
+        self.stalls += now - due > STALL_SECONDS
+        self._loop.call_later(_TICK_SECONDS, self._tick, now + _TICK_SECONDS)
+
     async def _serve(self) -> None:
         self._loop = asyncio.get_running_loop()
+        self._tick(time.monotonic())
         self._closing.set_result(closing := asyncio.Event())
         await closing.wait()
         for task in self._tasks:
