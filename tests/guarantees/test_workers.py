@@ -83,8 +83,8 @@ def results(report):
 
 
 def side_by_side(check, cases):
-    """Scenarios mostly wait."""
-    with ThreadPoolExecutor(len(cases)) as pool:
+    """Scenarios mostly wait, but each has several processes."""
+    with ThreadPoolExecutor(4) as pool:
         return list(pool.map(lambda case: check(*case), cases))
 
 
@@ -167,6 +167,12 @@ def test_what_was_not_shown_is_neither_a_finding_nor_a_pass(shared, tmp_path):
         (OwnsNoBroker, "no_loss_on_restart", "restart"),
     ]
     assert side_by_side(check, cases) == [*[("inconclusive", 3)] * 3, ("not_checkable", 3)]
+
+
+def test_a_recovery_that_is_merely_slow_is_not_put_down_to_the_new_worker(shared, tmp_path):
+    target = PythonTarget(partial(Toy, toy_queue.LATE, broker=shared, patience=5))
+    report = replay(story(tmp_path, "nothing_stranded", "kill"), target=target)
+    assert results(report)["nothing_stranded"].verdict in ("holds", "inconclusive")
 
 
 def test_what_went_wrong_while_the_machine_stood_still_is_no_finding(shared, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ import time
 
 ATTEMPTS = 3
 LAZY = "recovers_only_at_start"
+LATE, LATE_SECONDS = "recovers_late", 9
 
 
 class Broker:
@@ -48,6 +49,8 @@ class Broker:
                 pass
             finally:
                 with self.changed:
+                    if (holder, LATE) in ((it["holder"], it["fault"]) for it in self.jobs.values()):
+                        self.changed.wait_for(lambda: False, LATE_SECONDS)
                     self.release(lambda it: it["holder"] == holder and it["fault"] != LAZY)
 
     def hello(self, _, queue):

@@ -16,7 +16,7 @@ from duraspec.guarantees._systems._shipped import ATTEMPTS, LEASE_SECONDS, Shipp
 
 _STATES = {"started": "held", "finished": "done", "failed": "dead"}
 _FIXED_MARGIN_SECONDS = 60
-"""RQ adds this to every time-out."""
+"""RQ adds this to every time-out. A job that was being fetched may wait out two in turn."""
 _FETCH_MARGIN_SECONDS = 15
 """A fetch waits for this much less than the worker's TTL."""
 
@@ -24,7 +24,7 @@ _FETCH_MARGIN_SECONDS = 15
 class Adapter(Shipped):
     name, version = "rq", metadata.version("rq")
     note = "two retries; time-outs are shortened"
-    patience = _FIXED_MARGIN_SECONDS + 3.0 * LEASE_SECONDS
+    patience = 2 * _FIXED_MARGIN_SECONDS + 3.0 * LEASE_SECONDS
 
     def __init__(self, broker: str = _shipped.REDIS, **settings: Any) -> None:
         super().__init__(broker, ["redis"], _shipped.with_defaults(settings, queues=1))

@@ -80,6 +80,9 @@ async def drain(bed: Testbed, *, has_waited: bool = False) -> None:
     """
     patience = bed.system.patience
     first_wait = min(patience, LONG_WAIT_SECONDS) if has_waited else patience
+    if first_wait == patience and bed.is_repetition:
+        # What came back after the replacement may have needed only the time, and not a new worker.
+        first_wait *= 2
     if await probe(bed):
         bed.tested(bed.blame.exited, bed.blame.deaf)
     with bed.suspicious_if_long():
@@ -99,7 +102,7 @@ async def drain(bed: Testbed, *, has_waited: bool = False) -> None:
             missing = await await_jobs(bed, seconds)
     for job in bed.jobs:
         if job.is_owed:
-            was_stuck = job in stuck and first_wait == patience
+            was_stuck = job in stuck and first_wait >= patience
             _judge(bed, job, was_stuck=was_stuck, is_missing=job in missing)
     bed.tested(bed.blame.lost, bed.blame.stranded)
 

@@ -128,6 +128,10 @@ class Testbed:
         self._replies_pass.set()
         self._cleanup = AsyncExitStack()
 
+    @property
+    def is_repetition(self) -> bool:
+        return self._looks_bad is None
+
     @asynccontextmanager
     async def opened(self, *, own_broker: bool) -> AsyncIterator[None]:
         try:
@@ -276,7 +280,7 @@ class Testbed:
             "DURASPEC_BROKER": broker,
             "DURASPEC_NAMESPACE": self._namespace,
         }
-        is_new = self._looks_bad and not self.workers
+        is_new = not (self.is_repetition or self.workers)
         async with self.system.beginning if is_new else nullcontext(), self.system.starting:
             began = time.monotonic()
             worker.tree = ProcessTree(command, variables, partial(self._note_exit, worker))
