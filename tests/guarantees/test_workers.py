@@ -169,6 +169,12 @@ def test_what_was_not_shown_is_neither_a_finding_nor_a_pass(shared, tmp_path):
     assert side_by_side(check, cases) == [*[("inconclusive", 3)] * 3, ("not_checkable", 3)]
 
 
+def test_a_request_that_a_stopping_worker_has_sent_arrives(shared, tmp_path):
+    target = PythonTarget(partial(Toy, "retries_by_a_copy", broker=shared, patience=2))
+    report = replay(story(tmp_path, "graceful_stop", "terminate", "failure"), target=target)
+    assert report.summary.exit_status == 0, report.to_text()
+
+
 def test_a_recovery_that_is_merely_slow_is_not_put_down_to_the_new_worker(shared, tmp_path):
     target = PythonTarget(partial(Toy, toy_queue.LATE, broker=shared, patience=5))
     report = replay(story(tmp_path, "nothing_stranded", "kill"), target=target)

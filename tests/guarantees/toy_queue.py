@@ -168,6 +168,11 @@ class Worker:
             self.ask("settle", self.job, "gone")
             self.ask("revive", self.job)
             return
+        if error and self.fault == "retries_by_a_copy":  # Sound, as long as requests arrive.
+            copy = "put", self.queue, "", f"{self.job}-again"
+            Client(self.url).stream.write(json.dumps(copy).encode() + b"\n")
+            self.ask("settle", self.job, "gone")
+            return
         self.report = "settle", self.job, "waiting" if error else "done"
         self.ask(*self.report)
         self.report = None

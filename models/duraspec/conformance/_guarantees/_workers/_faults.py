@@ -88,7 +88,7 @@ def _at_later_exchanges(exchanges: Mapping[Point, int]) -> Iterator[Fault]:
     for at in (Point.FETCH, Point.FAILURE):
         if (last := exchanges.get(at, 0)) > 1:
             yield from (Fault(Kind.KILL, at, 2), Fault(Kind.KILL, at, last))
-            yield Fault(Kind.DROP_REPLY, at, last)
+            yield from (Fault(kind, at, last) for kind in DROPS if kind in KINDS_AT[at])
 
 
 @dataclass(frozen=True)

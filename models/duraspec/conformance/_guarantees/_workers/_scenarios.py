@@ -161,7 +161,10 @@ async def _signal(bed: Testbed, worker: Worker, resumed: asyncio.Event) -> None:
     else:
         send = worker.tree.signal_main if kind is Kind.TERMINATE else worker.tree.signal_all
         send(signal.SIGTERM)
-        await bed.until(lambda: worker.tree.status is not None, bed.slack)
+        if bed.fault.at in (Point.SUCCESS, Point.FAILURE):
+            bed.delay_replies(bed.slack)  # A request that was sent arrives, even after an exit.
+        else:
+            await bed.until(lambda: worker.tree.status is not None, bed.slack)
 
 
 def _drop(bed: Testbed, lane: str, link: Link) -> None:
@@ -221,6 +224,7 @@ async def _disturb_the_producer(bed: Testbed) -> None:
     bed.trap = Trap(Point.ENQUEUE, tuple(spellings(job.payload)), bed.fault.nth, act)
     with suppress(RefusedError):
         await bed.enqueue(job)
+    await bed.until(lambda: bed.has_fired, 5 * bed.slack)  # It need not have awaited a reply.
     bed.trap = None
     if not bed.has_fired:
         raise InconclusiveError("the proxy saw no such exchange")

@@ -254,6 +254,10 @@ class Testbed:
             is_new = is_request and not words_in(data) <= worker.idle_words
             await self._spring(self.trap, link, data, is_request=is_request, is_new=is_new)
 
+    def delay_replies(self, seconds: float) -> None:
+        self._replies_pass.clear()
+        asyncio.get_running_loop().call_later(seconds, self._replies_pass.set)
+
     async def _spring(self, trap: Trap, link: Link, data: bytes, **traits: bool) -> None:
         count, is_sprung = trap.count, trap.is_sprung_by(link, data, **traits)
         if trap.count > count:
@@ -297,12 +301,14 @@ class Testbed:
         return worker
 
     async def kill(self, worker: Worker) -> None:
+        """The kill takes a moment, in which nothing more may reach the broker."""
         worker.is_leaving = True
+        worker.proxy.refuse()
+        worker.proxy.cut()
         await worker.tree.kill()
 
     def _note_exit(self, worker: Worker) -> None:
         worker.proxy.was_used.set()
-        worker.proxy.cut()
         self._changed.set()
         if worker.is_leaving:
             return
