@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from duraspec.conformance import ProcessTarget, PythonTarget, conform, replay
-from duraspec.conformance._guarantees._workers import _loop
+from duraspec.conformance._guarantees._workers import _harness
 from duraspec.core import DuraspecError
 from duraspec.guarantees import OF_WORKERS, Workers, adapter_for
 from tests.guarantees import toy_queue
@@ -187,7 +187,7 @@ def test_what_went_wrong_while_the_machine_stood_still_is_no_finding(shared, tmp
             ctypes.PyDLL(None).usleep(400_000)  # It keeps the interpreter's lock.
             return super().worker(broker, namespace)
 
-    monkeypatch.setattr(_loop, "STALL_SECONDS", 0.1)
+    monkeypatch.setattr(_harness, "_STALL_SECONDS", 0.1)
     saved = story(tmp_path, "worker_survives", "drop_reply", "fetch")
     report = replay(saved, target=PythonTarget(partial(Freezes, "exits", broker=shared)))
     found = results(report)["worker_survives"]

@@ -22,7 +22,8 @@ class Broker:
         self.journal = open(f"{folder}/journal", "a+", buffering=1)  # noqa: PTH123, SIM115
         self.journal.seek(0)
         self.jobs = {job["id"]: job for job in map(json.loads, self.journal)}
-        self.release(lambda job: True)
+        with self.changed:
+            self.release(lambda job: True)
 
     def write(self, job, **changes):
         job.update(changes)

@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+from functools import partialmethod
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,8 +43,8 @@ _QUICK_RECOVERY = {
     "unacked_restore_throttle": 1,
 }
 _OVERRIDING_VARIABLES = ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND")
-_SLOW_RESTORE_SECONDS = 100
-"""Older releases of kombu look for lapsed messages only so often."""
+_OLD_RESTORE_SECONDS = 10
+"""The period of the timer at which older releases of kombu may look for lapsed messages."""
 
 
 class Adapter(Shipped):
@@ -65,11 +66,8 @@ class Adapter(Shipped):
             if (name := f"CELERY_{each}") in os.environ
         }
         self._apps: dict[str, Any] = {}
-        if self.scheme == "redis":
-            from kombu.transport.redis import Channel
-
-            is_slow = not hasattr(Channel, "unacked_restore_throttle")
-            self.patience += _SLOW_RESTORE_SECONDS * is_slow
+        if self.scheme == "redis" and _has_old_kombu():
+            self.patience += _OLD_RESTORE_SECONDS
 
     def enqueue(self, payload: str, broker: str, namespace: str) -> Any:
         if namespace not in self._apps:
@@ -137,9 +135,24 @@ def _app(broker: str, namespace: str, settings: dict[str, Any]) -> Any:
     return app
 
 
-if __name__ == "__main__":
-    worker = _app(*_shipped.worker_arguments())
+def _has_old_kombu() -> bool:
+    from kombu.transport.redis import Channel
+
+    return not hasattr(Channel, "unacked_restore_throttle")
+
+
+def _work(broker: str, namespace: str, settings: dict[str, Any]) -> None:
+    if broker.startswith("redis") and _has_old_kombu():
+        from kombu.transport.redis import QoS
+
+        # It looks only at every tenth turn of that timer, and has no setting for this.
+        QoS.restore_visible = partialmethod(QoS.restore_visible, interval=1)
+    worker = _app(broker, namespace, settings)
     retries = {"autoretry_for": [RuntimeError], "max_retries": ATTEMPTS - 1}
     worker.task(handle, name="job", default_retry_delay=0, lazy=False, **retries)
     worker.set_current()
     worker.worker_main(["--quiet", "worker", "--hostname", f"worker{os.getpid()}@%h"])
+
+
+if __name__ == "__main__":
+    _work(*_shipped.worker_arguments())

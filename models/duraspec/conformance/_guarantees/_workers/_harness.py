@@ -26,13 +26,15 @@ from duraspec.conformance._guarantees._workers._faults import (
     blame_for,
     chosen_faults,
 )
-from duraspec.conformance._guarantees._workers._loop import STALL_SECONDS, ScenarioLoop
+from duraspec.conformance._guarantees._workers._loop import ScenarioLoop
 from duraspec.conformance._guarantees._workers._system import System
 from duraspec.conformance._guarantees._workers._testbed import InconclusiveError, Testbed
 
 _TRIES = 3
 """At a fault that did not fire, and at repeating a finding."""
 _AT_ONCE = 64
+_STALL_SECONDS = 3.0
+"""Or a fifth of the patience. In so long a stall, leases and waits may run out unfairly."""
 _ALSO_TESTED = {
     Kind.ERRORS: names.BOUNDED_ATTEMPTS,
     Kind.POISON: names.BOUNDED_CRASHES,
@@ -47,6 +49,7 @@ class WorkersHarness(Harness[Fault]):
     def __init__(self, client: Client, declaration: Declaration) -> None:
         super().__init__(client, declaration)
         self._places = asyncio.Semaphore(declaration.at_once or _AT_ONCE)
+        self._stall_seconds = max(_STALL_SECONDS, (declaration.patience or 0) / 5)
         self._exchanges: dict[Point, int] = {}
         self._confirmed: set[tuple[str, Hashable]] = set()
 
@@ -96,7 +99,7 @@ class WorkersHarness(Harness[Fault]):
 
     @cached_property
     def _loop(self) -> ScenarioLoop:
-        return ScenarioLoop(self.client)
+        return ScenarioLoop(self.client, self._stall_seconds)
 
     def _next_done(self, pending: list[Future[Trial[Fault]]]) -> Future[Trial[Fault]]:
         self._loop.answer_until(lambda: any(each.done() for each in pending))
@@ -184,7 +187,7 @@ class WorkersHarness(Harness[Fault]):
             if self._loop.stalls == stalls or not bed.trial.violations:
                 return bed.trial
             doubted.update(bed.trial.violations)
-        why = f"it went wrong only while the machine stood still for over {STALL_SECONDS:g} s"
+        why = f"it went wrong only while the machine stood still for {self._stall_seconds:g} s"
         self.mark_inconclusive(why, *doubted)
         return Trial(was_cut_short=True)
 

@@ -18,15 +18,14 @@ from duraspec.core import Json
 Value = TypeVar("Value")
 _POLL_SECONDS = 0.05
 _TICK_SECONDS = 0.25
-STALL_SECONDS = 3.0
-"""If the loop stands still for longer, so do the proxies, and leases and waits run out unfairly."""
 
 
 class ScenarioLoop:
-    def __init__(self, client: Callable[..., Json]) -> None:
+    def __init__(self, client: Callable[..., Json], stall_seconds: float) -> None:
         self._client = client
+        self._stall_seconds = stall_seconds
         self.stalls = 0
-        """How often the machine has kept the loop waiting for too long."""
+        """How often the machine has kept the loop, and so the proxies, waiting for that long."""
         self._requests: SimpleQueue[tuple[str, Json, Future[Json]]] = SimpleQueue()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing: Future[asyncio.Event] = Future()
@@ -75,7 +74,7 @@ class ScenarioLoop:
 
     def _tick(self, due: float) -> None:
         now = time.monotonic()
-        self.stalls += now - due > STALL_SECONDS
+        self.stalls += now - due > self._stall_seconds
         self._loop.call_later(_TICK_SECONDS, self._tick, now + _TICK_SECONDS)
 
     async def _serve(self) -> None:

@@ -47,6 +47,10 @@ class ProcessTree:
     def status(self) -> int | None:
         return self._supervisor.returncode
 
+    @property
+    def last_line(self) -> str:
+        return self.last_output.rpartition("\n")[2][-200:]
+
     async def kill(self) -> None:
         if self.status is None:
             with suppress(BrokenPipeError):

@@ -226,7 +226,7 @@ class Testbed:
             if await self._broker_listens():
                 return
             await asyncio.sleep(0.05)
-        raise InconclusiveError(f"the broker did not start: {self._broker.last_output}")
+        raise InconclusiveError(f"the broker did not start: {self._broker.last_line}")
 
     async def _broker_listens(self) -> bool:
         with suppress(OSError):
@@ -314,7 +314,7 @@ class Testbed:
             return
         self.log(f"worker {worker.name}", f"{worker.name} exits with status {worker.tree.status}")
         if self.blame.exited and self.has_fired and worker.has_served:
-            last_line = worker.tree.last_output.rpartition("\n")[2][-200:]
+            last_line = worker.tree.last_line
             problem = (
                 f"Nobody had told it to stop.{f' Its last line: {last_line}' * bool(last_line)}"
             )
