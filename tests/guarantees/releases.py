@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support import DURASPEC, ROOT, environment
+from tests.support import DURASPEC, ROOT
 
 FOLDER = Path(os.environ.get("DURASPEC_RELEASES", ROOT / "build" / "releases"))
 
@@ -28,8 +28,16 @@ class Release:
         name = self.packages.partition(" ")[0].replace("==", "-").replace("@", "-")
         return FOLDER.resolve() / name
 
+    @property
+    def packages_path(self):
+        return sysconfig.get_path("purelib", vars={"base": self.folder})
+
+    @property
+    def words(self):
+        return [each.format(folder=self.folder) for each in shlex.split(self.arguments)]
+
     def install(self):
-        if (done := self.folder / "installed").exists():
+        if not self.packages or (done := self.folder / "installed").exists():
             return
         if "@" in self.packages:
             command = ["npm", "install", "--silent", "--prefix", self.folder]
@@ -45,12 +53,11 @@ class Release:
         FOLDER.mkdir(parents=True, exist_ok=True)
         out = FOLDER / f"{name}.json"
         out.unlink(missing_ok=True)
-        arguments = [each.format(folder=self.folder) for each in shlex.split(self.arguments)]
         files = ["--json", out, "--save", FOLDER / name, "--timeout", "120"]
-        packages = sysconfig.get_path("purelib", vars={"base": self.folder})
         with (FOLDER / f"{name}.txt").open("w") as text:
-            command = [*DURASPEC, "conform", *arguments, *files]
-            env = environment(PYTHONPATH=packages)
+            command = [*DURASPEC, "conform", *self.words, *files]
+            # Not the tests' environment: it holds back the cycle collector, and so Celery's bug.
+            env = {**os.environ, "PYTHONPATH": self.packages_path}
             if subprocess.run(command, cwd=ROOT, env=env, stdout=text).returncode == 2:
                 raise SystemExit(f"the run of {name} broke")
         (assessment,) = json.loads(out.read_text())["guarantees"]

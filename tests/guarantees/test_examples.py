@@ -2,14 +2,17 @@
 
 import re
 import shlex
+import socket
 import subprocess
 from pkgutil import resolve_name
+from urllib.parse import urlsplit
 
 import pytest
 
 from duraspec._internal.guarantee_names import STATEMENTS
 from duraspec.conformance import ProcessTarget, PythonTarget, conform
 from duraspec.guarantees import OF_A_QUEUE
+from tests.guarantees.table import differences
 from tests.support import ROOT, require, require_module, require_program
 from tests.support.databases import server_url
 
@@ -22,24 +25,12 @@ def in_python(name):
     return PythonTarget(resolve_name(f"examples.queues.for_{name}:Adapter"), timeout=120)
 
 
-def published(implementation):
-    table = MANUAL.partition("\n| Guarantee | duraspec ")[2].partition("\n\n")[0]
-    heading, _, *rows = (re.split(r" ?\| ?", line) for line in f"||duraspec {table}".split("\n"))
-    return {row[1].strip("`"): row[heading.index(implementation)] for row in rows}
-
-
-def check_against_the_manual(target):
+def check_against_the_manual(target, heading=None):
     report = conform(target, effort=0.05)
     assert report.summary.exit_status == 0, report.broken or report.summary.line
     results = {each.name: each for each in report.guarantees[0].results}
-    column = published(report.implementation)
-    found = {name: each.words for name, each in results.items() if name in column}
-    found |= {
-        name: "not claimed"
-        for name in found
-        if results[name].verdict == "not_claimed" and ";" not in column[name]
-    }
-    assert found == column
+    findings = {name: each.finding for name, each in results.items()}
+    assert not differences("Queues", heading or report.implementation, findings)
     return results
 
 
@@ -59,6 +50,22 @@ def test_a_library_on_postgresql(library):
     server_url("postgresql")
     results = check_against_the_manual(in_python(library))
     assert results["stale_failure"].counterexample.story == STALE_FAILURE
+
+
+@pytest.mark.parametrize(
+    ("name", "heading", "client"),
+    [
+        ("redis_streams", "Redis Streams", "redis"),
+        ("nats", "NATS JetStream", "nats"),
+        ("rabbitmq", "RabbitMQ", "pika"),
+    ],
+)
+def test_a_broker_is_judged_by_its_deliveries_alone(name, heading, client):
+    require_module(client)
+    address = urlsplit(resolve_name(f"examples.queues.for_{name}:URL"))
+    with socket.socket() as probe:
+        require(not probe.connect_ex((address.hostname, address.port)), heading)
+    check_against_the_manual(in_python(name), heading)
 
 
 def test_pg_boss_over_the_protocol():
@@ -96,9 +103,12 @@ def test_the_go_dispatcher_fails_by_its_planted_fault_alone(go_dispatcher):
     "file",
     [
         "for_litequeue.py",
+        "for_nats.py",
         "for_outbox.py",
         "for_pgqueuer.py",
         "for_procrastinate.py",
+        "for_rabbitmq.py",
+        "for_redis_streams.py",
         "for_worker.py",
         "pg-boss/adapter.mjs",
     ],
