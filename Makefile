@@ -44,6 +44,7 @@ deep: $(VENV)/.test ## Larger bounds and every proof; seeded faults on 20 seeds;
 	$(BIN)/duraspec verify --deep
 	$(BIN)/python -m tests.spin
 	$(BIN)/python -m tests.seeded.table
+	$(BIN)/python -m tests.seeded.races
 	$(MAKE) slow
 	$(BIN)/duraspec conform --db $(DURASPEC_TEST_POSTGRES)
 	$(BIN)/duraspec conform --db $(DURASPEC_TEST_MARIADB)
@@ -55,6 +56,7 @@ mysql: $(VENV)/.test ## The conformance suite and the SQL tests on conda-forge's
 
 mutants: $(VENV)/.test ## Mutation testing of spec/
 	$(BIN)/python -m tests.mutants
+	$(BIN)/python -m tests.mutants.conforming
 
 crash: $(VENV)/.test ## Kill, freeze and cut off real workers on all three databases
 	$(BIN)/python -m tests.crash
