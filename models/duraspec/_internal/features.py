@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cache, lru_cache
 from itertools import zip_longest
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 
 from duraspec._internal.adapter_session import message_line
 from duraspec._internal.levels import CONCURRENT, RESTART
@@ -43,7 +43,7 @@ def may_be_inexact(values: Iterable[Any], earlier: Iterable[Any] = ()) -> bool:
             found = not -MAX_SAFE_INTEGER <= value <= MAX_SAFE_INTEGER
         elif kind is Data:
             found = _may_spell_inexact(value.text)
-        elif parts := _parts_of(cast(type, kind)):
+        elif parts := _parts_of(kind):
             found = may_be_inexact(parts(value), parts(before) if type(before) is kind else ())
         else:
             found = not isinstance(value, bool | str | Enum)
