@@ -370,7 +370,7 @@ async def _outage(bed: Testbed, worker: Worker) -> None:
     await _expect(bed, lambda: any(job.attempts for job in jobs), "no job ran")
     if bed.fault.kind is Kind.RESTART:
         bed.fire("broker", "the broker is killed, and started again")
-        await asyncio.gather(bed.restart_broker(), _set_soon(is_away))
+        await bed.restart_broker(is_away)
     else:
         await asyncio.gather(_be_away(bed, worker, 1), _set_soon(is_away))
     await drain(bed)

@@ -215,8 +215,9 @@ class Testbed:
         await self.until(lambda: self._broker.status is not None, _STOP_SECONDS)
         await self._broker.kill()
 
-    async def restart_broker(self) -> None:
+    async def restart_broker(self, is_away: asyncio.Event) -> None:
         await self._broker.kill()
+        is_away.set()
         self._broker = ProcessTree(self._server, {}, self._changed.set)
         await self._await_broker()
 
