@@ -78,6 +78,7 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
         self.requests = []
+        self.connections = set()
         self.closing = threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
 
@@ -110,6 +111,7 @@ class _Handler(BaseHTTPRequestHandler):
         answer = DROP
         if len(request.body) == length:
             self.server.requests.append(request)
+            self.server.connections.add(self.connection)
             answer = self.server.answer(request)
         if answer == HANG:
             self.server.closing.wait()

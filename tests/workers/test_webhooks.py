@@ -12,6 +12,7 @@ from duraspec._internal.clock import VirtualClock, use_clock
 from duraspec.core import Data, DuraspecError
 from duraspec.outbox import Acknowledged, Causation, Refused, Retryable, Unknown
 from duraspec.workers import Endpoint, Message, Webhook, Webhooks, Worker, current_traceparent
+from duraspec.workers._http import _connections
 from tests.support import require_module
 from tests.workers.support import DROP, HANG, PATIENCE, SOON, closed_port, states
 
@@ -61,6 +62,24 @@ def test_silence_is_unknown_and_no_connection_is_retryable(receiver):
     assert send(silent) == Unknown("delivery_deadline_elapsed")
     with closed_port() as port:
         assert send(Webhook(f"http://127.0.0.1:{port}")) == Retryable("no_connection: refused")
+
+
+def test_connections_are_used_again_until_they_have_idled_too_long(receiver, monkeypatch):
+    webhook, message = Webhook(receiver.url), Message("id-1", "a", "test", Data.of({}))
+    monkeypatch.setattr(_connections, "_KEEP_SECONDS", PATIENCE)
+    monkeypatch.setattr(_connections._LIMITS, "keepalive_expiry", PATIENCE)
+
+    async def bursts():
+        for size in (3, 1, 3):
+            await asyncio.gather(*(webhook.send(message) for _ in range(size)))
+        kept = set(receiver.connections)
+        monkeypatch.setattr(_connections, "_KEEP_SECONDS", -1)
+        await webhook.send(message)
+        await webhook.aclose()
+        return kept
+
+    assert len(asyncio.run(bursts())) == 3
+    assert (len(receiver.requests), len(receiver.connections)) == (8, 4)
 
 
 def test_a_lost_reply_is_sent_again_with_the_same_id_and_bytes(memory, receiver):

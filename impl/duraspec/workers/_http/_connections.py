@@ -1,6 +1,6 @@
 """Reaching a server: its name, its certificate, a proxy, and the connections that stay open.
 
-Each origin has a pool of its own, so that hanging servers make no work for healthy ones.
+Each origin has connections of its own, so that hanging servers make no work for healthy ones.
 """
 
 import asyncio
@@ -8,7 +8,8 @@ import math
 import os
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache
 from typing import TypeAlias, TypedDict
@@ -27,7 +28,7 @@ _MOST_IDLE_ORIGINS = 32
 # Servers often close an idle connection after 5 s. A request that crossed that would be lost.
 _KEEP_SECONDS = 2
 _LIMITS = httpx.Limits(
-    max_connections=None, max_keepalive_connections=100, keepalive_expiry=_KEEP_SECONDS
+    max_connections=None, max_keepalive_connections=1, keepalive_expiry=_KEEP_SECONDS
 )
 
 default_tls_context = cache(httpx.create_ssl_context)  # Reading the certificates takes a while.
@@ -69,7 +70,7 @@ class Connections(httpx.AsyncBaseTransport):
     async def _origin(self, url: httpx.URL) -> AsyncIterator["_Origin"]:
         origins = self._origins.setdefault(asyncio.get_running_loop(), {})
         key = url.scheme, url.raw_host, url.port
-        origin = origins[key] = origins.pop(key) if key in origins else _Origin(self._new_pool())
+        origin = origins[key] = origins.pop(key) if key in origins else _Origin(self._new_pool)
         origin.requests += 1
         try:
             yield origin
@@ -78,7 +79,7 @@ class Connections(httpx.AsyncBaseTransport):
             if len(origins) > _MOST_IDLE_ORIGINS:
                 idle = [name for name, each in origins.items() if not each.requests]
                 for unused in [origins.pop(name) for name in idle[:-_MOST_IDLE_ORIGINS]]:
-                    await unused.pool.aclose()
+                    await unused.aclose()
 
     def _new_pool(self) -> httpx.AsyncHTTPTransport:
         tls = self._tls or default_tls_context()
@@ -107,14 +108,19 @@ class Connections(httpx.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         for origin in self._origins.pop(asyncio.get_running_loop(), {}).values():
-            await origin.pool.aclose()
+            await origin.aclose()
 
 
 class _Origin:
-    """One scheme, host and port."""
+    """One scheme, host and port.
 
-    def __init__(self, pool: httpx.AsyncHTTPTransport) -> None:
-        self.pool = pool
+    Each connection has a pool to itself, since httpx polls all that are idle at every request.
+    """
+
+    def __init__(self, new_pool: Callable[[], httpx.AsyncHTTPTransport]) -> None:
+        self._new_pool = new_pool
+        self._idle: deque[tuple[float, httpx.AsyncHTTPTransport]] = deque()
+        """With the time of their last use, the oldest first."""
         self.requests = 0
         self.failed: set[str] = set()
         self._lookup: asyncio.Future[Ending[list[str]]] | None = None
@@ -137,17 +143,31 @@ class _Origin:
     async def send(self, request: httpx.Request, address: str | None = None) -> httpx.Response:
         if address:
             request.url = request.url.copy_with(host=address)
-        response = await self.pool.handle_async_request(request)
-        # The connection is kept only if there is no body to leave unread.
-        headers = response.headers
-        is_empty = headers.get("content-length") == "0" and "transfer-encoding" not in headers
+        loop = asyncio.get_running_loop()
+        while self._idle and loop.time() > self._idle[0][0] + _KEEP_SECONDS:
+            await self._idle.popleft()[1].aclose()
+        pool = self._idle.pop()[1] if self._idle else self._new_pool()
         try:
-            if response.status_code == 204 or is_empty:
-                await response.aread()
-            await response.aclose()
-        except (httpx.HTTPError, OSError):
-            pass  # The status has arrived.
-        return response
+            return await _without_body(await pool.handle_async_request(request))
+        finally:
+            self._idle.append((loop.time(), pool))
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop()[1].aclose()
+
+
+async def _without_body(response: httpx.Response) -> httpx.Response:
+    """The connection is kept only if there is no body to leave unread."""
+    headers = response.headers
+    is_empty = headers.get("content-length") == "0" and "transfer-encoding" not in headers
+    try:
+        if response.status_code == 204 or is_empty:
+            await response.aread()
+        await response.aclose()
+    except (httpx.HTTPError, OSError):
+        pass  # The status has arrived.
+    return response
 
 
 def _resolve(host: str, port: int | None) -> list[str]:
