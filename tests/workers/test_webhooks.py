@@ -66,8 +66,8 @@ def test_silence_is_unknown_and_no_connection_is_retryable(receiver):
 
 def test_connections_are_used_again_until_they_have_idled_too_long(receiver, monkeypatch):
     webhook, message = Webhook(receiver.url), Message("id-1", "a", "test", Data.of({}))
-    monkeypatch.setattr(_connections, "_KEEP_SECONDS", PATIENCE)
-    monkeypatch.setattr(_connections._LIMITS, "keepalive_expiry", PATIENCE)
+    monkeypatch.setattr(_connections, "_KEEP_SECONDS", PATIENCE.seconds)
+    monkeypatch.setattr(_connections._LIMITS, "keepalive_expiry", PATIENCE.seconds)
 
     async def bursts():
         for size in (3, 1, 3):
