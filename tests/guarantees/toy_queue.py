@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 
-ATTEMPTS = 3
+ATTEMPTS, FETCH_SECONDS = 3, 0.2
 LAZY = "recovers_only_at_start"
 LATE, LATE_SECONDS = "recovers_late", 9
 
@@ -56,6 +56,9 @@ class Broker:
 
     def hello(self, _, queue):
         """With that fault, a job comes back at the second start of a worker after its fetch."""
+        if any((job["queue"], job["fault"]) == (queue, LAZY) for job in self.jobs.values()):
+            # A killed worker's last fetch must be over, or it would strand the job again.
+            self.changed.wait_for(lambda: False, 2 * FETCH_SECONDS)
         self.release(
             lambda job: (job["queue"], job["fault"], job.get("old")) == (queue, LAZY, True)
         )
@@ -76,7 +79,7 @@ class Broker:
                 it for it in own if it["state"] == "waiting" or (it["state"], it["fault"]) in shared
             ]
 
-        self.changed.wait_for(lambda: len(due()) >= most, 0.2)
+        self.changed.wait_for(lambda: len(due()) >= most, FETCH_SECONDS)
         jobs = due()[:most]
         for job in jobs:
             state = "gone" if job["fault"] == "deletes_at_fetch" else "held"
