@@ -63,7 +63,7 @@ def test_a_failure_is_the_shortest_story_and_replays(tmp_path):
 
 def test_a_random_history_is_shrunk_too():
     faulty = field_bugs("outbox")["cancel_lost_on_retry"]
-    failure = check("outbox", faulty, seed=0, phases=["random"]).failures[0]
+    failure = check("outbox", faulty, seed=1, phases=["random"]).failures[0]
     assert commands(failure) == ["enqueue", "claim", "begin", "cancel", "settle"]
     assert "state.state" in [each.path for each in failure.steps[-1].differences]
 
