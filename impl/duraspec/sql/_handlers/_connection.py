@@ -6,6 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, event
+
+# Not at first use: while one thread imports the ORM, building a statement fails on the others.
+from sqlalchemy.orm import Session
 from sqlalchemy.util.concurrency import await_only, in_greenlet
 
 if TYPE_CHECKING:
@@ -106,7 +109,6 @@ def is_savepoint(statement: str) -> bool:
 @cache
 def watch_sessions() -> None:
     """A session that was never flushed has never touched its connection, so only it can tell."""
-    from sqlalchemy.orm import Session
 
     @event.listens_for(Session, "after_transaction_create")
     def on_first_use(session: Session, _transaction: object) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 from sqlalchemy import Connection, event
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import Session
 from sqlalchemy.util.concurrency import await_only, in_greenlet
 
 from duraspec._internal.clock import current_clock
@@ -128,8 +129,6 @@ class HandlerScope:
             from sqlalchemy.ext.asyncio import AsyncSession
 
             return AsyncSession(self._own_connection, expire_on_commit=False)
-        from sqlalchemy.orm import Session
-
         return Session(self._own_connection, expire_on_commit=False)
 
     def call(self, handler: Callable[[Any], Any], argument: object) -> object:
