@@ -9,7 +9,7 @@ import secrets
 import socket
 import threading
 import warnings
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
@@ -238,12 +238,11 @@ class RabbitMq(BrokerWay):
         import pika
 
         found = []
-        with self.channel() as own:
-            try:
-                while (got := own.basic_get(f"{self.name(channel)}.dead"))[0]:
-                    found.append((got[1].headers["duraspec-reason"], got[2]))
-            except pika.exceptions.ChannelClosedByBroker:
-                pass  # It is declared for its first letter.
+        # The queue is declared for its first letter, and a get meanwhile may close the connection.
+        absent = pika.exceptions.ChannelClosedByBroker, pika.exceptions.ConnectionClosedByBroker
+        with suppress(*absent), self.channel() as own:
+            while (got := own.basic_get(f"{self.name(channel)}.dead"))[0]:
+                found.append((got[1].headers["duraspec-reason"], got[2]))
         return found
 
     @contextmanager
