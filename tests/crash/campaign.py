@@ -24,7 +24,7 @@ from tests.support.transports import WAYS
 
 _SIGNALS = ("SIGKILL", "SIGSTOP")
 _TRAP_SECONDS = 1
-_LAST_SECONDS = 600
+_STALL_SECONDS = 120
 _CATCH_UP_SECONDS = 10
 _OUTAGE_SECONDS = 10
 _STRAGGLER_SECONDS = 60
@@ -60,16 +60,16 @@ def run(kind, plan):
         campaign = Campaign(plan, where, shop, outside, way)
         try:
             campaign.strike()
-            others_finished = campaign.finish(despite_hangs=True)
+            starved = campaign.finish(despite_hangs=True)
             campaign.fleet.end_the_hangs()
-            is_at_rest = campaign.finish()
+            unfinished = campaign.finish()
             campaign.await_stragglers()
         finally:
             campaign.fleet.close()
         evidence = judge.gather(shop, outside, way)
     violations = judge.violations(evidence)
-    violations += [] if is_at_rest else ["unfinished: the work never came to rest"]
-    violations += [] if others_finished else ["starved: a hung handler held up other work"]
+    violations += [f"unfinished: {unfinished}"] if unfinished else []
+    violations += [f"starved beside a hung handler: {starved}"] if starved else []
     seconds = round(time.monotonic() - started)
     figures = campaign.figures() | outside.troubles | judge.figures(evidence)
     return figures | {"seconds": seconds}, violations
@@ -112,26 +112,31 @@ class Campaign:
             if (done := self.figures()["faults"]) >= self._plan.faults:
                 break
             _show(f"{done} of {self._plan.faults} faults")
-            self._tend_until(self.fleet.idle_members, _LAST_SECONDS)
+            self._tend_until(self.fleet.idle_members, _STALL_SECONDS)
             self._tend_until(self._keeps_up, _CATCH_UP_SECONDS)
-            self._feed((done + 1) / self._plan.faults)
+            with suppress(SQLAlchemyError):
+                self._feed((done + 1) / self._plan.faults)
             while once and done >= once[0][0] * self._plan.faults:
                 self._hit(*once.pop(0)[1:])
             blow()
 
     def finish(self, despite_hangs=False):
-        """No more faults: whatever is missing is ordered, and everything must come to rest."""
+        """No more faults: whatever is missing is ordered, and everything must come to rest.
+
+        Gives what is left, once its counts have shown nothing new for a long time.
+        """
         self.fleet.disarm()
         self.fleet.deploy(self._plan.workers)
         _show("finishing")
-
-        def is_over():
+        left, seen, deadline = {"the database": 1}, [], math.inf
+        while left and time.monotonic() < deadline:
             self.fleet.tend(0.2)
             with suppress(StoreError, SQLAlchemyError):
-                all_idle = self.fleet.idle_members() == self.fleet.members
-                return all_idle and not self._feed(1) and self._is_at_rest(despite_hangs)
-
-        return self._tend_until(is_over, _LAST_SECONDS)
+                left = self._left(despite_hangs)
+            if (summary := sorted(left.items())) not in seen:
+                seen.append(summary)
+                deadline = time.monotonic() + _STALL_SECONDS
+        return dict(left)
 
     def await_stragglers(self):
         """A broker may still hold a message that its saga has done without."""
@@ -191,21 +196,22 @@ class Campaign:
         self.fleet.arm(trap)
         self._tend_until(lambda: trap not in self.fleet.traps, _TRAP_SECONDS)
 
-    def _feed(self, progress):
-        """Order what has not committed yet of this part of the plan. Says if there was any."""
-        orders, committed = self._shop.orders, None
-        with suppress(SQLAlchemyError), self._where.database.engine.connect() as connection:
+    def _committed(self):
+        """It may be more than the plan: an order that is slow to commit is given again."""
+        orders = self._shop.orders
+        with self._where.database.engine.connect() as connection:
             counting = select(orders.c.kind, func.count()).group_by(orders.c.kind)
-            committed = Counter(dict(connection.execute(counting).all()))
-        if committed is None:
-            return True
+            return Counter(dict(connection.execute(counting).all()))
+
+    def _feed(self, progress):
+        """Order what has not committed yet of this part of the plan."""
         missing = Counter({kind: math.ceil(n * progress) for kind, n in self._wanted.items()})
-        missing -= committed
+        missing -= self._committed()
         most = {kind: 100 if kind in ("retry", "inbox", "park") else 15 for kind in missing}
         if missing and (idle := self.fleet.idle_members()):
             idle[0].is_idle = False
             idle[0].tell("take", [(kind, min(missing[kind], most[kind])) for kind in missing])
-        return bool(missing)
+        return missing
 
     def _keeps_up(self):
         """Behind a long backlog every saga times out before it has been put to the test."""
@@ -216,17 +222,21 @@ class Campaign:
         self.fleet.tend(0.2)
         return False
 
-    def _is_at_rest(self, despite_hangs):
-        """Each hung saga may keep itself and a few commands unfinished."""
-        shop, wanted = self._shop, self._wanted if despite_hangs else Counter()
+    def _left(self, despite_hangs):
+        """Counts what is not at rest. Each hung saga may keep itself and a few commands so."""
+        shop, fleet = self._shop, self.fleet
+        if busy := len(fleet.members) - len(fleet.idle_members()):
+            return Counter({"workers taking orders": busy})
+        left = Counter({"orders": self._feed(1).total()})
+        hung = self._committed() if despite_hangs else Counter()
         sagas = [n for status, n in shop.sagas.counts().items() if status != "manual_intervention"]
-        active = ("pending", "delivering", "retrying")
-        allowed = {shop.webhooks: wanted["hung"], shop.sagas.outbox: 10 * wanted["hung saga"]}
-        return (
-            sum(sagas) <= wanted["hung saga"]
-            and not any(shop.completions.subscriptions(state=each, limit=1) for each in active)
-            and all(
-                sum(each.counts(WAITING + LEASED).values()) <= allowed.get(each, 0)
-                for each in shop.outboxes * 2
-            )
+        left["sagas"] = sum(sagas) - hung["hung saga"]
+        left["completion events"] = sum(
+            len(shop.completions.subscriptions(state=each, limit=1_000))
+            for each in ("pending", "delivering", "retrying")
         )
+        allowed = {shop.webhooks: hung["hung"], shop.sagas.outbox: 10 * hung["hung saga"]}
+        for each in shop.outboxes * 2:  # Twice, since a message may pass from one to another.
+            unsent = sum(each.counts(WAITING + LEASED).values()) - allowed.get(each, 0)
+            left[each.name] = max(left[each.name], unsent)
+        return +left
