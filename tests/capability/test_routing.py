@@ -8,10 +8,11 @@ from datetime import timedelta
 import pytest
 
 from duraspec import saga
+from duraspec._internal import logs
 from duraspec.core import DuraspecError
 from duraspec.outbox import Retryable, Unknown
 from duraspec.sql import Capabilities, Database, Participant, RejectedError, Sagas, UnavailableError
-from duraspec.workers import CommandReceiver, Keys, ResultReceiver, Transport, Worker, _routing
+from duraspec.workers import CommandReceiver, Keys, ResultReceiver, Transport, Worker
 from tests.workers.support import run_virtually, states
 
 MINUTE = 60
@@ -86,7 +87,7 @@ class Fleet:
 
 @pytest.fixture
 def fleet():
-    _routing._warn_once.cache_clear()
+    logs._once.cache_clear()
     with Database("sqlite://") as database:
         database.upgrade()
         yield Fleet(database)

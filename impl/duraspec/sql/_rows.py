@@ -2,13 +2,12 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from sqlalchemy import Column, Table
 
+from duraspec._internal.logs import once_a_minute
 from duraspec.core import Json, canonical_json
 from duraspec.sql._errors import CorruptRowError
 from duraspec.sql._statements import Row
@@ -113,12 +112,7 @@ def sound(rows: Iterable[Row], read: Callable[[Row], Record]) -> Iterator[Record
 
 def report(error: CorruptRowError) -> None:
     """Log it, once a minute at most: a worker meets the same row at every poll."""
-    _log_once(str(error), int(time.monotonic() // 60))
-
-
-@lru_cache(maxsize=10_000)
-def _log_once(message: str, _minute: int) -> None:
-    log.error("%s", message)
+    once_a_minute(log.error, "%s", str(error))
 
 
 def corrupt(table: Table, row: Row, problem: str) -> CorruptRowError:

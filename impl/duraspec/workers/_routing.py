@@ -5,11 +5,11 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from duraspec._internal.clock import current_clock
 from duraspec._internal.errors import summary
+from duraspec._internal.logs import once_a_minute
 from duraspec._internal.saga_ids import derive_command_id, derive_timer_id
 from duraspec.capability import Contract, Reason, timer_waits
 from duraspec.core import DuraspecError
@@ -133,7 +133,9 @@ class Router(Transport):
         return _lacks_a_route(outcome) or any(it._is_deferral(outcome) for it in transports)
 
     def _wait(self, message: Message, step: _Step, fault: str) -> Retryable:
-        _warn_once(step, fault, current_clock().now() // 60_000)
+        text = "commands for %r of %r version %d, of the tenant %r, wait: %s"
+        named = step.name, step.workflow, step.definition_version, step.tenant_id
+        once_a_minute(log.warning, text, *named, _WHY[fault])
         if (runtime := current_runtime.get()) and runtime.metrics:
             labels = self._sagas.name, message.destination, fault
             runtime.metrics._of(Measure.UNROUTED_COMMANDS, *labels).inc()
@@ -277,11 +279,3 @@ def _step_in(message: Message) -> _Step | None:
     except WireError:
         return None
     return _Step(command.tenant_id, command.workflow, command.definition_version, command.step)
-
-
-@lru_cache(maxsize=1_000)
-def _warn_once(step: _Step, fault: str, _minute: int) -> None:
-    text = "commands for %r of %r version %d, of the tenant %r, wait: %s"
-    log.warning(
-        text, step.name, step.workflow, step.definition_version, step.tenant_id, _WHY[fault]
-    )

@@ -10,12 +10,12 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, ClassVar, TypeVar
 
 from duraspec import participant as protocol
 from duraspec._internal.clock import current_clock
 from duraspec._internal.handlers import BatchWatch, GateBusyError, NotHandledError, active_watch
+from duraspec._internal.logs import once_a_minute
 from duraspec.core import DuraspecError, Malformed
 from duraspec.outbox import Outcome, Refused, Retryable, Unknown
 from duraspec.participant import Action, CommandEnvelope, Disposition, ResultEnvelope
@@ -338,7 +338,8 @@ def _result_in(message: Message) -> ResultEnvelope | Malformed:
 def put_off(message: Message, code: str) -> Retryable:
     """Ask for a message again later, at no cost to its attempts."""
     route = _members(message, "step", "workflow", "definition_version")
-    _warn_once(code, route, current_clock().now() // 60_000)
+    text = "a message for %.130r of %.130r version %.20r is put off: %s"
+    once_a_minute(log.warning, text, *route, DEFERRALS[code])
     return Retryable(code, retry_after_ms=deferral_ms(message))
 
 
@@ -346,12 +347,6 @@ def deferral_ms(message: Message) -> int:
     """A tenth of the message's age, from half a second up to half a minute."""
     now = current_clock().now()
     return min(max((now - (message.enqueued_at or now)) // 10, 500), 30_000)
-
-
-@lru_cache(maxsize=1_000)
-def _warn_once(code: str, route: tuple[str, ...], _minute: int) -> None:
-    text = "a message for %.130r of %.130r version %.20r is put off: %s"
-    log.warning(text, *route, DEFERRALS[code])
 
 
 def is_deferral(outcome: Outcome) -> bool:

@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from duraspec._internal import logs
 from duraspec.outbox import Acknowledged, State
-from duraspec.sql import CorruptRowError, Outbox, _rows
+from duraspec.sql import CorruptRowError, Outbox
 from tests.sql.outbox.helpers import add, begun, deliver, drain, edit, ids, rows
 from tests.support.databases import on, table_of
 
@@ -14,7 +15,7 @@ LAPSED, YEAR = 30_000, 31_536_000_000
 
 @pytest.fixture(autouse=True)
 def _nothing_reported_yet():
-    _rows._log_once.cache_clear()
+    logs._once.cache_clear()
 
 
 @pytest.mark.parametrize(

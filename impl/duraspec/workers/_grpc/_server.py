@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 from duraspec._internal.clock import current_clock
+from duraspec._internal.logs import once_a_minute
 from duraspec._internal.stepping import Step
 from duraspec.core import DuraspecError, is_integer
 from duraspec.outbox import Acknowledged, Refused, Retryable
@@ -228,16 +229,11 @@ class Serving(ProbedJob):
         return sent
 
     def _note_stranger(self, caller: str | None, producers: int) -> None:
-        _warn_once(caller, producers, current_clock().now() // 60_000)
+        who = f"sha256:{caller}" if caller else "an expired certificate"
+        why = "several producers" if producers else "no producer"
+        once_a_minute(log.warning, "a gRPC call from %s is refused: it stands for %s", who, why)
         if self._runtime.metrics:
             self._runtime.metrics._of(Measure.RECEIVED, "grpc", "authentication_failed").inc()
-
-
-@lru_cache(maxsize=1_000)
-def _warn_once(caller: str | None, producers: int, _minute: int) -> None:
-    who = f"sha256:{caller}" if caller else "an expired certificate"
-    why = "several producers" if producers else "no producer"
-    log.warning("a gRPC call from %s is refused: it stands for %s", who, why)
 
 
 def _caller_of(context: Any) -> str | None:

@@ -2,10 +2,10 @@
 
 import hmac
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 
 from duraspec._internal.clock import current_clock
 from duraspec._internal.keys import Keys, as_keys
+from duraspec._internal.logs import once_a_minute
 from duraspec.credentials import key_id
 from duraspec.outbox import Refused, Retryable
 from duraspec.saga import Authority
@@ -55,7 +55,8 @@ class Signing:
         now = current_clock().now()
         if min(age, now - self._made_at) > _WAIT_FOR_A_KEY_MS:
             return Refused(_NOT_ACCEPTED)
-        _warn_once(self._stream, named[:32], now // 60_000)
+        text = "entries of %r wait for the key with the id %r, which is unknown here or had expired"
+        once_a_minute(log.warning, text, self._stream, named[:32])
         return Retryable(_NOT_ACCEPTED)
 
     def _signature(self, key: str, entry: Mapping[bytes, bytes]) -> bytes:
@@ -67,9 +68,3 @@ class Signing:
 def age_ms(entry_id: bytes) -> int:
     """An id begins with the time at which Redis took the entry."""
     return max(0, current_clock().now() - int(entry_id.partition(b"-")[0]))
-
-
-@lru_cache(maxsize=1_000)
-def _warn_once(stream: str, named: str, _minute: int) -> None:
-    text = "entries of %r wait for the key with the id %r, which is unknown here or had expired"
-    log.warning(text, stream, named)
