@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 
+import pytest
 from sqlalchemy import create_engine
 from sqlalchemy.ext.asyncio import create_async_engine
 
@@ -86,4 +87,28 @@ def test_first_connections_from_two_pools_wait_for_the_dialect(database):
                 return fresh.schema_version()
 
         assert [each.result(PATIENCE) for each in [in_thread(ask), in_thread(ask)]] == [2, 2]
+        reserve.close()
+
+
+@on("mariadb")
+@pytest.mark.parametrize("slow_step", ["_get_server_version_info", "_get_default_schema_name"])
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_worker_waits_for_the_applications_first_connection(database, slow_step, is_cut):
+    with ScratchDatabase(database.url, join=database.prefix) as fresh:
+        dialect, reserve, has_begun = fresh.engine.dialect, ConnectionReserve(), threading.Event()
+
+        def slowly(first):
+            delattr(dialect, slow_step)
+            has_begun.set()
+            time.sleep(0.2)
+            if is_cut:
+                raise ConnectionResetError
+            return getattr(dialect, slow_step)(first)
+
+        setattr(dialect, slow_step, slowly)
+        application = in_thread(lambda: fresh.engine.connect().close())
+        assert has_begun.wait(PATIENCE)
+        with reserve.use():
+            assert fresh.schema_version() == 2
+        assert bool(application.exception(PATIENCE)) == is_cut
         reserve.close()

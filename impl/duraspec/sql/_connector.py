@@ -50,6 +50,9 @@ class Connector:
         with ExitStack() as stack:
             with self.opening(), self._first_alone():
                 connection = stack.enter_context(self._source(new))
+                if not (self._is_set_up() or self._has_one_connection):
+                    connection.invalidate()  # If that fails, only a new connection tries again.
+                    raise RetryableError("another thread is opening the engine's first connection")
                 if not self.owns_engine and self.is_behind_pooler(connection):
                     stack.enter_context(
                         without_prepared_statements(connection.connection.driver_connection)
@@ -59,7 +62,7 @@ class Connector:
     @contextmanager
     def _first_alone(self) -> Iterator[None]:
         """The first connection sets up the dialect, and one from another pool would not wait."""
-        while self.engine.dialect.server_version_info is None or self._first.locked():
+        while not self._is_set_up() or self._first.locked():
             if self._first.acquire(blocking=False):
                 try:
                     yield
@@ -68,6 +71,10 @@ class Connector:
                     self._first.release()
             self.pause(0.005)
         yield
+
+    def _is_set_up(self) -> bool:
+        """The isolation level is the last thing that every dialect asks of its server."""
+        return hasattr(self.engine.dialect, "default_isolation_level")
 
     def _source(self, new: bool) -> AbstractContextManager[Connection]:
         engine = self.engine
