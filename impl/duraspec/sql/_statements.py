@@ -61,6 +61,14 @@ def select_by(table: Table, key: Names, lock: bool) -> Executable:
 
 
 @_cached
+def unlocked(table: Table) -> Executable:
+    """Locks those of the rows `keys` that nobody else has locked."""
+    (key,) = table.primary_key
+    query = select(key).where(key.in_(bindparam("keys", expanding=True)))
+    return query.with_for_update(skip_locked=True)
+
+
+@_cached
 def update_one(table: Table, equal: Names, null: Names) -> Executable:
     """Sets whichever columns it is given."""
     return table.update().where(
@@ -84,14 +92,21 @@ def delete_one(table: Table, key: Names) -> Executable:
 
 
 @_cached
-def update_batch(table: Table, written: Names, key: Names, expect: Names) -> Executable:
+def update_batch(
+    table: Table, written: Names, key: Names, expect: Names, skip_locked: bool
+) -> Executable:
     """PostgreSQL: one statement, which returns the positions of the rows that matched."""
     columns = {name: table.c[name].type for name in (*key, *written)}
     columns |= {EXPECTED + name: table.c[name].type for name in expect}
     batch = unpacked({**columns, "batch_position": Integer()})
+    conditions = _joined(table, batch, key)
+    if skip_locked:
+        same = table.alias("same")
+        row = select(same.c[key[0]]).where(*(same.c[name] == batch.c[name] for name in key))
+        conditions.append(row.with_for_update(skip_locked=True).exists())
     return (
         table.update()
-        .where(*_joined(table, batch, key))
+        .where(*conditions)
         .where(*(table.c[name].is_not_distinct_from(batch.c[EXPECTED + name]) for name in expect))
         .values({name: batch.c[name] for name in written})
         .returning(batch.c.batch_position)

@@ -159,6 +159,12 @@ class Transaction:
             self.execute(statements.insert_if_absent(table, self.dialect), keys)
             self.delete(table, keys)
 
+    def lock_unless_locked(self, table: Table, keys: Sequence[int]) -> set[int]:
+        """Lock these rows without waiting. Gives those that others have locked, or are gone."""
+        if self.dialect == "sqlite" or not keys:
+            return set()
+        return set(keys) - set(self.execute(statements.unlocked(table), {"keys": keys}).scalars())
+
     def lock_or_create(self, table: Table, row: Row) -> Row:
         """Lock the row with this primary key, first inserting `row` if there is none.
 
@@ -183,21 +189,34 @@ class Transaction:
         return self.execute(statement, {**values, **expected}).rowcount > 0
 
     def update_many(
-        self, table: Table, rows: Sequence[Row], *, expect: Names = (), columns: Names = ()
+        self,
+        table: Table,
+        rows: Sequence[Row],
+        *,
+        expect: Names = (),
+        columns: Names = (),
+        skip_locked: bool = False,
     ) -> list[bool]:
         """Update rows by primary key, and say of each whether it matched.
 
         For each column in `expect`, a row holds the value it must still have as `expected_<name>`.
         `columns` are written, as null where a row has none; by default, those of the first row.
+        With `skip_locked`, a row that another transaction holds does not match.
         """
         if not rows:
             return []
         key = tuple(column.name for column in table.primary_key)
         written = columns or tuple(name for name in rows[0] if name in table.c and name not in key)
         if self.dialect == "postgresql":
-            statement = statements.update_batch(table, written, key, expect)
+            statement = statements.update_batch(table, written, key, expect, skip_locked)
             matched = set(self.execute(statement, statements.numbered(rows)).scalars().all())
             return [position in matched for position in range(len(rows))]
+        if skip_locked:
+            (name,) = key
+            locked = self.lock_unless_locked(table, [row[name] for row in rows])
+            free = [row for row in rows if row[name] not in locked]
+            updated = iter(self.update_many(table, free, expect=expect, columns=columns))
+            return [row[name] not in locked and next(updated) for row in rows]
         if len(rows) > 2 and self._update_all(table, rows, written, key, expect):
             return [True] * len(rows)
         return [

@@ -89,6 +89,7 @@ def test_a_backlog_costs_nothing_to_claims_from_it_or_past_it(database, analyzed
                 1, now=0
             )
             assert [each.destination for each in attempts] == ["hook", "down"]
-            outbox.settle([(it, Acknowledged()) for it in outbox.begin(attempts, now=0)], now=0)
+            outcomes = [(it, Acknowledged()) for it in outbox.begin(attempts, now=0)]
+            outbox.settle(outcomes, skip_locked=True, now=0)
         assert outbox.sweep(now=0).events == ()
     assert read() < BACKLOG

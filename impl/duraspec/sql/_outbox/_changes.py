@@ -44,14 +44,7 @@ def advance(
     ):
         subject = f"a batch of up to {MOST_IN_A_BATCH} attempts, each at another delivery"
         raise RejectedError(Reason.INVALID_INPUT, subject)
-    names = {stored.number: name for name, stored in remembered.items()} if skip_locked else {}
-    locked = {names[number] for number in rows.lock_unless_locked(names)}
-    if not locked:
-        return change(rows, commands, remembered)
-    free = [command for command in commands if command.delivery_id not in locked]
-    decided = iter(change(rows, free, remembered))
-    skipped = Decided(0, Rejected(Contention.ROW_LOCKED))
-    return [skipped if command.delivery_id in locked else next(decided) for command in commands]
+    return change(rows, commands, remembered, skip_locked=skip_locked)
 
 
 def change(
@@ -59,11 +52,13 @@ def change(
     commands: Sequence[Change],
     remembered: Mapping[str, Stored],
     open_count: int = 0,
+    *,
+    skip_locked: bool = False,
 ) -> list[Decided]:
     """Each command names another delivery.
 
     A remembered record may be out of date. A change to it counts if the swap succeeds; any other
-    verdict is reached again from the row.
+    verdict is reached again from the row, or with `skip_locked` put off if that row is locked.
     """
     decided: dict[str, Decided] = {}
     known, fresh, pending = remembered, False, commands
@@ -80,14 +75,23 @@ def change(
                     command.delivery_id, Decided(stored.number if stored else 0, verdict)
                 )
         swaps.sort(key=lambda swap: swap[0].number)  # Two batches then lock in the same order.
-        written = rows.write(swaps, commands[0].now if swaps else 0, remembered=not fresh)
+        now, skipping = commands[0].now if swaps else 0, skip_locked and not fresh
+        written = rows.write(swaps, now, remembered=not fresh, skip_locked=skipping)
         for stored, verdict in compress(swaps, written):
             decided[id_of(stored.delivery)] = Decided(stored.number, verdict)
+        if skipping:
+            decided |= _put_off(rows, {it: known[it].number for it in known if it not in decided})
         pending = [command for command in pending if command.delivery_id not in decided]
         if not pending:
             return [decided[command.delivery_id] for command in commands]
         known, fresh = _locked(rows, [each.delivery_id for each in pending], decided), True
     raise RetryableError(f"other writers keep changing the delivery {pending[0].delivery_id!r}")
+
+
+def _put_off(rows: Deliveries, numbers: Mapping[str, int]) -> dict[str, Decided]:
+    locked = rows.transaction.lock_unless_locked(rows.queries.table, list(numbers.values()))
+    skipped = Decided(0, Rejected(Contention.ROW_LOCKED))
+    return {name: skipped for name, number in numbers.items() if number in locked}
 
 
 def _locked(rows: Deliveries, ids: Sequence[str], decided: dict[str, Decided]) -> dict[str, Stored]:

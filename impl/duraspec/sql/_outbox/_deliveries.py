@@ -1,6 +1,6 @@
 """One outbox's rows, within one transaction."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple, TypeAlias
 
@@ -83,18 +83,6 @@ class Deliveries:
         rows = self.transaction.rows(self.queries.by_ids(lock=lock), values)
         return {row["delivery_id"]: row for row in rows}
 
-    def lock_unless_locked(self, numbers: Collection[int]) -> set[int]:
-        """Lock these rows without waiting. Gives those that others have locked, or are gone."""
-        transaction = self.transaction
-        if transaction.dialect == "sqlite" or not numbers:
-            return set()
-        if transaction.dialect == "postgresql":
-            keys = statements.numbered([{"number": number} for number in numbers])
-            taken = transaction.execute(self.queries.unlocked_batch, keys)
-        else:
-            taken = transaction.execute(self.queries.unlocked, {"numbers": list(numbers)})
-        return set(numbers).difference(taken.scalars())
-
     def find(self, column: str, value: str) -> Row | None:
         key = {column: value, "store": self.store}
         return self.transaction.find_even_if_new(self.queries.table, key)
@@ -139,6 +127,7 @@ class Deliveries:
         now: int,
         *,
         remembered: bool = False,
+        skip_locked: bool = False,
         suspects: Container[int] = (),
     ) -> list[bool]:
         """Replace each record that is still as it was read, and say of each whether it was.
@@ -159,7 +148,9 @@ class Deliveries:
             rows.append(row)
         expect = ("generation", "attempt_token") if remembered else ("generation",)
         table, columns = self.queries.table, PROGRESS_COLUMNS
-        written = self.transaction.update_many(table, rows, expect=expect, columns=columns)
+        written = self.transaction.update_many(
+            table, rows, expect=expect, columns=columns, skip_locked=skip_locked
+        )
         self._after_writing(list(compress(changes, written)), now)
         return written
 

@@ -742,9 +742,13 @@ class Outbox(Store):
             commands = commands_at(rows.transaction.estimated_now(now))
             return _changes.advance(rows, commands, remembered, skip_locked)
 
-        # With no ordering key to pass on and no failure to record, one change is one statement.
-        alone = len(attempts) == 1 and remembered.get(attempts[0].delivery_id)
-        one_write = bool(alone and alone.delivery.label.ordering_key is None and not may_fail)
+        # With no ordering key to pass on and no failure to record, the changes are one statement.
+        one_write = (
+            (skip_locked or len(attempts) == 1)  # Otherwise it could wait, half committed.
+            and len(remembered) == len(attempts)
+            and not may_fail
+            and all(each.delivery.label.ordering_key is None for each in remembered.values())
+        )
         decided = self._with_rows(operation, one_write=one_write)
         return [
             _answer(verdict, attempt.attempt_token, (identity, number))

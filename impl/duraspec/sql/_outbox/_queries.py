@@ -9,7 +9,7 @@ These indexes mirror a rule, so that a query finds its rows. The rule still judg
 """
 
 from functools import cache, cached_property, lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -26,7 +26,7 @@ from sqlalchemy.dialects import sqlite
 from duraspec.sql._hints import led_by, led_by_until, through_index
 from duraspec.sql._outbox._mapping import WAITING_COLUMNS
 from duraspec.sql._schema._builder import Schema
-from duraspec.sql._statements import Names, select_batch
+from duraspec.sql._statements import Names
 
 
 class PagedQuery(NamedTuple):
@@ -104,20 +104,6 @@ class Queries:
     def _by_ids(self, *, lock: bool) -> Select[Any]:
         query = self.through("outbox_by_id", self.column.delivery_id.in_(listed("ids")))
         return query.with_for_update() if lock else query
-
-    @cached_property
-    def unlocked(self) -> Executable:
-        """Locks those of the rows `numbers` that nobody else has locked."""
-        number = self.column.number
-        query = select(number).where(number.in_(listed("numbers")))
-        return query.with_for_update(skip_locked=True)
-
-    @cached_property
-    def unlocked_batch(self) -> Executable:
-        """PostgreSQL: the same, in a statement whose text does not depend on their number."""
-        query = cast(Select[Any], select_batch(self.table, ("number",), False))
-        only_numbers = query.with_only_columns(self.column.number).order_by(None)
-        return only_numbers.with_for_update(of=self.table, skip_locked=True)
 
     @cached_property
     def lapsed(self) -> Select[Any]:
