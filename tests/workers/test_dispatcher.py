@@ -15,6 +15,7 @@ from duraspec.core import Data, DuraspecError
 from duraspec.outbox import Acknowledged, Reference, Refused, Retryable, Unknown
 from duraspec.sql import CommitUnknownError, Outbox, UnavailableError, _backend
 from duraspec.workers import Breaker, Worker
+from tests.support.databases import on
 from tests.workers.support import (
     PATIENCE,
     SOON,
@@ -61,6 +62,26 @@ def test_messages_are_written_in_batches(outbox, monkeypatch):
     assert drain_virtually(Worker().route(outbox, "a", accept))
     assert sum(sizes) == 1000
     assert len(sizes) <= 10
+
+
+@on("postgresql")
+def test_announced_work_is_claimed_unasked_and_a_wrong_guess_strands_nothing(database, monkeypatch):
+    outbox, handled, calls = Outbox(database), [], []
+    due, claim_from = outbox.due, outbox.claim_from
+    monkeypatch.setattr(outbox, "due", lambda: calls.append("due") or due())
+    monkeypatch.setattr(
+        outbox, "claim_from", lambda it, **how: calls.append(set(it)) or claim_from(it, **how)
+    )
+
+    def send(destination):
+        calls.clear()
+        name = outbox.enqueue(destination, "paid", 1).delivery_id
+        eventually(lambda: name in handled)
+        return calls[0]
+
+    with Worker(poll_interval=3_600).route(outbox, "*", lambda it: handled.append(it.id)):
+        eventually(lambda: send("usual") == {"usual"})
+        send("other")
 
 
 def test_a_worker_keeps_nothing_of_the_messages_and_destinations_that_it_has_served(outbox):

@@ -72,7 +72,7 @@ def _controls(now: int, pick: Pick) -> Iterator[store.Command]:
     name = pick(("hook", "hook", pick(texts("hook", 256))))
     yield store.Pause(now, name)
     yield store.Resume(now, name)
-    yield store.Hold(now, name, pick((70, 20, 0, YEAR_MS)))
+    yield from (store.Hold(now, name, ms) for ms in (pick((70, YEAR_MS)), pick((20, 0))))
     yield store.SetRate(now, name, pick(_INTERVALS_US))
     yield store.SetRate(now, name, None)
     invalid: tuple[store.Command, ...] = (

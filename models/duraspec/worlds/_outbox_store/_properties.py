@@ -290,6 +290,13 @@ def _waits_for_the_rate(step: StoreStep) -> bool:
     )
 
 
+def _hold_is_shorter(step: StoreStep) -> bool:
+    match step.command:
+        case store.Hold(now, name, duration_ms) if step.accepted:
+            return now + duration_ms < step.ghost_before.destination(name).held_until
+    return False
+
+
 CONTROL_GOALS: tuple[StoreProperty, ...] = (
     Property(
         "paused_passed_over",
@@ -297,6 +304,7 @@ CONTROL_GOALS: tuple[StoreProperty, ...] = (
         _is_passed_over,
     ),
     Property("held_by_the_rate", "A claim waits for a rate limit.", _waits_for_the_rate),
+    Property("shorter_hold", "A hold would end before the one that stands.", _hold_is_shorter),
 )
 
 
