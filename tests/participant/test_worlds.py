@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from duraspec._internal.history_tree import Node
+from duraspec.core import Data, replace
 from duraspec.participant import MACHINE
 from duraspec.worlds import Pick, explorations_of, world_of
 from tests.seeded.participant import BREAKING, FIELD_BUGS, RETRIES_FOR_EVER
@@ -11,6 +13,7 @@ from tests.support.exploring import assert_reduction_agrees, counterexample
 
 WORLD = world_of("participant")
 LAWS = {law.name for law in WORLD.laws}
+OUTPUT = Data.of("given")
 
 
 def test_every_property_has_a_planted_fault():
@@ -63,3 +66,20 @@ def test_wide_histories_break_nothing_and_reach_every_reachable_reason():
             taken = chance.choice([step for step in steps if step.accepted])
             state, ghost = taken.after, taken.ghost
     assert reasons == set(MACHINE.reasons) - {*WORLD.unreachable_reasons, *MACHINE.added_reasons}
+
+
+def test_the_properties_hold_when_any_answer_or_record_has_an_output():
+    """An output goes with its effect, and a retriable or halted step may yet succeed without."""
+    chance, world = random.Random(0), WORLD.additions
+    for _ in range(400):
+        node = Node(world)
+        for _ in range(10):
+            offered = node.offered(chance.getrandbits(16))
+            node = node.after(with_some_output(chance.choice(offered), chance))
+            assert [each.name for each in world.properties if not each.holds(node.step)] == []
+
+
+def with_some_output(command, chance):
+    if getattr(command, "answer", None) is None:
+        return command
+    return replace(command, answer=replace(command.answer, output=chance.choice([None, OUTPUT])))

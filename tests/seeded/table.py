@@ -96,6 +96,8 @@ def main():
     for machine in arguments.machines:
         for faithful in faithful_targets(machine).values():
             statuses = [status for status, *_ in on_each_seed(machine, faithful, seeds)]
+            for seed in filter(statuses.__getitem__, seeds):
+                print(f"FALSE ALARM: {machine}, seed {seed}, status {statuses[seed]}", flush=True)
             runs, alarms = runs + len(statuses), alarms + sum(map(bool, statuses))
     print(f"\n{missed} faults missed on some seed; {alarms} false alarms in {runs} faithful runs")
     return 1 if missed or alarms else 0

@@ -32,7 +32,7 @@ class History:
     executed: frozenset[Key] = frozenset()
     """The gates whose execute handler was asked."""
     outputs: frozenset[tuple[Key, Data]] = frozenset()
-    """The latest output that a handler gave for each step's own effect."""
+    """The latest output that a handler gave for each step's own effect, while that may exist."""
     failures: int = 0
     """For the transport's one message: its ordinary failures so far."""
     settled: bool = False
@@ -53,7 +53,9 @@ def call_in(effects: tuple[Effect, ...]) -> CallHandler | None:
     return next((each for each in effects if isinstance(each, CallHandler)), None)
 
 
-def after_accepting(history: History, command: Deliver, effects: tuple[Effect, ...]) -> History:
+def after_accepting(
+    history: History, command: Deliver, after: Service, effects: tuple[Effect, ...]
+) -> History:
     envelope, answer, call = command.envelope, command.answer, call_in(effects)
     if not isinstance(envelope, CommandEnvelope) or history.knows(envelope):
         return history
@@ -67,6 +69,9 @@ def after_accepting(history: History, command: Deliver, effects: tuple[Effect, .
     recorded = envelope.recorded
     if recorded and recorded.phase == Phase.EXECUTE and Ack(Handled.EXECUTED) in effects:
         outputs = _with(outputs, key, recorded.output)
+    row = after.row_of(*key)
+    if row and row.gate.forward not in (saga.ForwardStatus.SUCCEEDED, saga.ForwardStatus.UNKNOWN):
+        outputs = frozenset(each for each in outputs if each[0] != key)
     accepted = (*history.accepted, envelope)
     return replace(history, accepted=accepted, executed=executed, outputs=outputs)
 

@@ -45,7 +45,7 @@ class ParticipantWorld(World[Service, Command, History]):
         result: Accepted[Service, Any] | Rejected[Any],
     ) -> History:
         if isinstance(result, Accepted) and isinstance(command, Deliver):
-            return after_accepting(ghost, command, result.effects)
+            return after_accepting(ghost, command, result.state, result.effects)
         return ghost
 
     def with_machine(self, machine: Machine[Service, Command]) -> Self:
