@@ -71,9 +71,9 @@ def test_wide_histories_break_nothing_and_reach_every_reachable_reason():
 def test_the_properties_hold_when_any_answer_or_record_has_an_output():
     """An output goes with its effect, and a retriable or halted step may yet succeed without."""
     chance, world = random.Random(0), WORLD.additions
-    for _ in range(400):
+    for _ in range(2_000):
         node = Node(world)
-        for _ in range(10):
+        for _ in range(12):
             offered = node.offered(chance.getrandbits(16))
             node = node.after(with_some_output(chance.choice(offered), chance))
             assert [each.name for each in world.properties if not each.holds(node.step)] == []

@@ -200,7 +200,7 @@ def _record_undo(row: Gate, happened: bool) -> Decision:
     if row.forward in (ForwardStatus.REJECTED, ForwardStatus.CANCELLED):
         return _replay(row, Outcome.HALTED, "compensation_contract_violation")
     if row.forward != ForwardStatus.SUCCEEDED:  # only a step that succeeded is ever undone
-        row = Gate(ForwardStatus.SUCCEEDED, _settled_cancel(row))
+        row = Gate(ForwardStatus.SUCCEEDED, _settled_cancel(row), output=row.output)
     undo = CompensationStatus.SUCCEEDED if happened else CompensationStatus.NONE
     row = replace(row, compensation=undo, resolution=ResolutionStatus(status))
     return Decision(Handled.EXECUTED, None, row, Report(status, None, None))
