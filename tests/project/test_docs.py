@@ -99,6 +99,13 @@ def test_a_page_that_is_wrong_is_noticed(text, tmp_path):
         follow(tmp_path / "page.md", tmp_path, environment())
 
 
+def test_a_log_record_does_not_split_a_printed_line(tmp_path):
+    """A worker logs on one thread while a handler prints on another."""
+    script = "import sys; print('mailed', end=' '); print('log', file=sys.stderr); print('ada')"
+    (tmp_path / "page.md").write_text(f'```console\n$ python -c "{script}"\nlog\nmailed ada\n```')
+    follow(tmp_path / "page.md", tmp_path, environment())
+
+
 def test_links_within_the_project_lead_somewhere():
     broken = [
         f"{page.name}: {target}"
