@@ -140,6 +140,20 @@ def test_every_guarantee_catches_its_planted_fault(shared, tmp_path):
     assert times == sorted(times)
 
 
+def test_a_heartbeat_is_not_taken_for_the_report_that_follows_it(shared, tmp_path):
+    class BeatsLater(Toy):
+        """The first worker, whose exchanges are counted, happens to send none."""
+
+        def worker(self, broker, namespace):
+            command = super().worker(broker, namespace)
+            self.fault = "retries_in_two_steps_after_a_heartbeat"
+            return command
+
+    target = PythonTarget(partial(BeatsLater, "retries_in_two_steps", broker=shared))
+    report = replay(story(tmp_path, "no_loss_at_retry", "kill", "failure", 2), target=target)
+    assert results(report)["no_loss_at_retry"].verdict == "broken", report.to_text()
+
+
 def test_what_was_not_shown_is_neither_a_finding_nor_a_pass(shared, tmp_path):
     class PassesByTheProxy(Toy):
         def worker(self, broker, namespace):

@@ -168,7 +168,9 @@ class Worker:
     def settle(self, error):
         if error and self.fault == "logs_in_ascii":
             error.encode("ascii")
-        if error and self.fault == "retries_in_two_steps":
+        if error and self.fault.endswith("after_a_heartbeat"):
+            self.ask("state", "heartbeat")
+        if error and self.fault.startswith("retries_in_two_steps"):
             self.ask("settle", self.job, "gone")
             self.ask("revive", self.job)
             return

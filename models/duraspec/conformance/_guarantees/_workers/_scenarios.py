@@ -71,6 +71,7 @@ async def count_exchanges(bed: Testbed) -> dict[Point, int]:
     if await await_jobs(bed, bed.system.patience) or _is_dead(job):
         raise InconclusiveError(f"after a success, observe should say done, not {job.state}")
     await _count_a_report(bed, traps[Point.FAILURE])
+    bed.system.usual_words = {at: trap.unnamed_words for at, trap in traps.items() if trap.count}
     return {at: trap.count for at, trap in traps.items()}
 
 
@@ -110,7 +111,7 @@ async def _interrupt(bed: Testbed, worker: Worker) -> None:
         await act(None)
         return PLAIN_ERROR if attempt.job.successes else None
 
-    trap = Trap(fault.at, (), fault.nth, act)
+    trap = Trap(fault.at, (), fault.nth, act, bed.system.usual_words.get(fault.at))
     job = bed.new_job(_THE_JOB)
     if fault.at is not Point.FETCH:
         job.script = in_the_handler if fault.at is Point.HANDLER else _arming(bed, trap)

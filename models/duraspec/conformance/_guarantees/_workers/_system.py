@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from duraspec._internal.adapter_session import without_password
 from duraspec._internal.messages import Declaration
 from duraspec.conformance._guarantees._harness import AdapterFaultError, UnsupportedError
+from duraspec.conformance._guarantees._workers._faults import Point
 from duraspec.conformance._guarantees._workers._proxy import LOOPBACK
 from duraspec.core import Json
 
@@ -28,6 +29,8 @@ class System:
         """Port 0 means that each scenario has a broker of its own."""
         self._url = urlsplit(declaration.broker)
         self.lacks: set[str] = set()
+        self.usual_words: dict[Point, set[bytes]] = {}
+        """For each report that the proxy saw in the run without a fault: see `Trap`."""
         self.adapter = asyncio.Lock()
         """It answers one request at a time."""
         self.starting = asyncio.Semaphore((os.cpu_count() or 1) + 1)

@@ -244,7 +244,7 @@ class Testbed:
 
     async def _inspect_producer(self, link: Link, data: bytes, is_request: bool) -> None:
         if self.trap and self.trap.point is Point.ENQUEUE:
-            await self._spring(self.trap, link, data, is_request=is_request, is_new=False)
+            await self._spring(self.trap, link, data, is_request, set())
 
     async def _inspect(self, worker: Worker, link: Link, data: bytes, is_request: bool) -> None:
         if not is_request:
@@ -252,15 +252,17 @@ class Testbed:
         elif not worker.has_served:
             worker.idle_words |= words_in(data)
         if self.trap and self.trap.point is not Point.ENQUEUE:
-            is_new = is_request and not words_in(data) <= worker.idle_words
-            await self._spring(self.trap, link, data, is_request=is_request, is_new=is_new)
+            new = words_in(data) - worker.idle_words if is_request else set()
+            await self._spring(self.trap, link, data, is_request, new)
 
     def delay_replies(self, seconds: float) -> None:
         self._replies_pass.clear()
         asyncio.get_running_loop().call_later(seconds, self._replies_pass.set)
 
-    async def _spring(self, trap: Trap, link: Link, data: bytes, **traits: bool) -> None:
-        count, is_sprung = trap.count, trap.is_sprung_by(link, data, **traits)
+    async def _spring(
+        self, trap: Trap, link: Link, data: bytes, is_request: bool, new: set[bytes]
+    ) -> None:
+        count, is_sprung = trap.count, trap.is_sprung_by(link, data, is_request, new)
         if trap.count > count:
             self._changed.set()
         if is_sprung and trap.act:

@@ -40,15 +40,21 @@ class Trap:
     nth: int = 0
     """With 0 it only counts."""
     act: Callable[[Link], Awaitable[None]] | None = None
+    usual_words: set[bytes] | None = None
+    """The `unnamed_words` of this report without a fault, by which a heartbeat is told from it."""
     count: int = 0
+    unnamed_words: set[bytes] = field(default_factory=set)
+    """The new words of the report's requests that do not name the job."""
     _links: set[Link] = field(default_factory=set)
 
-    def is_sprung_by(self, link: Link, data: bytes, *, is_request: bool, is_new: bool) -> bool:
-        """`is_new`: the worker made no such request before its first handler ended."""
+    def is_sprung_by(self, link: Link, data: bytes, is_request: bool, new: set[bytes]) -> bool:
+        """`new`: a request's words that the worker had not sent when its first handler ended."""
         if is_request == (self.point is Point.FETCH):
             return False
-        is_report = self.point in (Point.SUCCESS, Point.FAILURE)
-        belongs = any(name in data for name in self.names) or (is_report and is_new)
+        belongs = any(name in data for name in self.names)
+        if not belongs and self.point in (Point.SUCCESS, Point.FAILURE):
+            belongs = bool(new if self.usual_words is None else new & self.usual_words)
+            self.unnamed_words |= new
         # What follows on the same connection counts too, since a COMMIT names nothing.
         follows = link in self._links
         if belongs:
