@@ -76,3 +76,22 @@ def test_the_rate_limit_agrees_with_a_token_bucket():
             assert opens_at == 0 or rules.allowance(control, opens_at - 1) == 0
             waited = chance.choice((0, 1, 7, 99, 100, 101, 3_000))
             now, tokens = now + waited, min(capacity, tokens + Fraction(waited * 1000, interval_us))
+
+
+def test_only_a_change_of_rate_forgets_the_claims_so_far():
+    used = DestinationControl("hook", interval_us=5, next_send_us=900_000)
+    assert rules.control(used, store.SetRate(0, "hook", 5)) == used
+    assert rules.control(used, store.SetRate(0, "hook", 6)).next_send_us is None
+
+
+def test_a_hold_of_no_time_and_a_new_rate_leave_a_destination_open_at_time_zero():
+    session = Session()
+    session.reply(store.Hold(0, "hook", 0))
+    session.reply(store.SetRate(0, "hook", 100_000))
+    (control,) = session.state.destinations
+    assert (rules.allowance(control, 0), rules.opens_at(control)) == (2, 0)
+
+
+def test_a_bad_deferral_is_invalid_before_its_delivery_is_looked_for():
+    for command in (store.Defer(0, "a", "token", -1), store.Defer(0, "", "token", 1)):
+        assert store.step(Session().state, command) == Rejected(Reason.INVALID_INPUT)

@@ -1,55 +1,27 @@
-"""Patience, interventions, waits and steps after the pivot, at their real sizes."""
+"""Patience, waits and steps after the pivot, at their real sizes."""
 
 from datetime import timedelta
-from itertools import pairwise
 
 import pytest
 
 from duraspec import saga
 from duraspec.core import Data, DuraspecError, replace
-from duraspec.saga import Outcome, Phase, Policy, Step, Wait, store
+from duraspec.saga import Outcome, Policy, Step, Wait, store
 from duraspec.saga.store import rules
 from duraspec.wire import codec, read_workflow
-
-MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
-PATIENT = Policy().patient()
-PIVOT = Step("charge", compensation="non_compensable")
-QUERIED = Step("charge", cancel_mode="resolve_only", resolution_budget=timedelta(hours=1))
-
-
-class Run:
-    """One saga on a clock. Every command that it sends is noted with its time."""
-
-    def __init__(self, *steps, policy=PATIENT):
-        self.now, self.state, self.policy, self.sent = 0, None, policy, []
-        definition = saga.workflow("order", *steps)
-        self.take(saga.Start(0, "s", "t", "k", definition, saga.TriggerKind.EVENT, "placed"))
-
-    def take(self, command):
-        result = saga.step(self.state, replace(command, policy=self.policy))
-        self.state = result.state
-        self.sent += [(self.now, each) for each in result.effects if each.type == "send_command"]
-
-    def answer(self, status, position=-1):
-        _, sent = self.sent[position]
-        self.take(saga.Result(self.now, sent.step, sent.step, sent.phase, sent.attempt, status))
-
-    def wait(self):
-        timer = min((t for t in self.state.timers if t.state == "pending"), key=lambda t: t.due_at)
-        self.now = timer.due_at
-        self.take(saga.TimerFired(self.now, timer.kind, timer.step, timer.attempt))
-
-    def until_held(self, answer=None):
-        while self.state.status != "manual_intervention":
-            unanswered = self.state.attempts[-1].status == "started"
-            self.answer(answer) if answer and unanswered else self.wait()
-
-    def operator(self, kind, **members):
-        return kind(self.now, f"op-{self.state.version}", "ada", "ticket", (kind.type,), **members)
-
-    @property
-    def gaps(self):
-        return [later - earlier for (earlier, _), (later, _) in pairwise(self.sent)]
+from tests.saga.runs import (
+    DAY,
+    HELD,
+    HOUR,
+    MINUTE,
+    PATIENT,
+    PIVOT,
+    QUERIED,
+    RETRIED,
+    RETRIED_OUTSIDE,
+    Run,
+    undoing,
+)
 
 
 @pytest.mark.parametrize("step", [Step("charge"), QUERIED])
@@ -61,6 +33,88 @@ def test_silence_is_borne_for_a_day_and_a_late_answer_still_counts(step):
     assert len(run.sent) < 140
     run.answer(Outcome.SUCCEEDED, position=0)
     assert run.state.status == "completed"
+
+
+def test_the_waits_end_as_they_reach_the_patience():
+    run = Run(Step("charge"), policy=Policy().patient(60_000))
+    run.until_held()
+    assert (run.gaps, run.now) == ([30_000, 30_000], 30_000 + 60_000)
+
+
+def test_each_continue_gives_a_step_after_the_pivot_another_day():
+    run = Run(PIVOT, RETRIED, policy=Policy().patient(3_000))
+    run.answer(Outcome.SUCCEEDED)
+    for rounds in (1, 2, 3):
+        run.until_held(Outcome.REJECTED)
+        assert run.now == rounds * 3_000
+        run.take(run.operator(saga.Continue))
+
+
+def test_an_owner_that_is_back_is_asked_again_if_it_has_queries_left():
+    for policy, status in ((PATIENT, "waiting_resolution"), (Policy(5, 5, 3).patient(), HELD)):
+        run = Run(QUERIED, policy=policy)
+        run.until_held()
+        run.answer(Outcome.UNKNOWN)
+        assert run.state.status == status
+
+
+def test_one_more_unknown_does_not_renew_a_budget():
+    run = Run(QUERIED)
+    run.wait()
+    run.wait()  # The first query goes unanswered.
+    run.until_held(Outcome.UNKNOWN)
+    run.answer(Outcome.UNKNOWN, position=1)
+    assert (run.state.status, run.state.failure_code) == (HELD, "resolution_budget_exhausted")
+
+
+def test_queries_that_went_unanswered_count_against_their_limit():
+    run = Run(QUERIED, policy=Policy(5, 5, 2).patient())
+    run.wait()
+    run.wait()
+    run.answer(Outcome.UNKNOWN)
+    assert run.state.failure_code == "resolve_attempts_exhausted"
+
+
+def test_an_undo_that_did_not_happen_may_yet_if_it_was_sent_twice():
+    run = undoing(QUERIED)
+    run.wait()
+    run.answer(Outcome.UNKNOWN)
+    run.answer(Outcome.REJECTED)
+    assert (run.state.steps[0].compensation, run.state.steps[0].resolution) == ("pending", "none")
+
+
+def test_a_late_halt_holds_the_saga_under_the_name_of_its_direction():
+    forward = Run(QUERIED)
+    forward.wait()
+    forward.answer(Outcome.HALTED, position=0)
+    back = undoing(QUERIED)
+    back.wait()
+    back.answer(Outcome.UNKNOWN, position=2)
+    back.answer(Outcome.HALTED, position=3)
+    codes = [run.state.failure_code for run in (forward, back)]
+    assert codes == ["step_halted", "compensation_halted"]
+
+
+def test_an_answer_from_an_earlier_round_of_queries_moves_nothing():
+    run = Run(PIVOT, RETRIED_OUTSIDE, policy=Policy())
+    run.answer(Outcome.SUCCEEDED)
+    run.answer(Outcome.UNKNOWN)
+    run.wait()  # The first query goes unanswered.
+    run.answer(Outcome.REJECTED)
+    run.wait()
+    run.answer(Outcome.UNKNOWN)
+    assert run.phases == ["execute", "execute", "resolve", "resolve", "execute", "resolve"]
+    before = run.state
+    run.answer(Outcome.REJECTED, position=2)
+    assert (run.state.steps, run.state.timers) == (before.steps, before.timers)
+
+
+def test_a_feature_is_needed_by_any_one_step_that_uses_it():
+    steps = Wait("approval"), PIVOT, RETRIED
+    start = saga.Start(0, "s", "t", "k", saga.workflow("order", *steps), "event", "placed")
+    assert saga.MACHINE.features(start) == {"waiting", "retriable"}
+    assert "patience" in saga.MACHINE.features(replace(start, policy=PATIENT))
+    assert "patience" not in saga.MACHINE.features(replace(start, policy=Policy()))
 
 
 def test_a_limit_that_was_given_binds_even_if_it_equals_the_default():
@@ -90,7 +144,7 @@ def test_the_answers_that_follow_an_outage_share_one_backoff():
 
 
 def test_a_step_after_the_pivot_is_tried_for_a_day_under_one_effect_id():
-    run = Run(PIVOT, Step("notify", compensation="retriable"), policy=Policy())
+    run = Run(PIVOT, RETRIED, policy=Policy())
     run.answer(Outcome.SUCCEEDED)
     run.until_held(Outcome.REJECTED)
     assert DAY <= run.now <= DAY + 12 * MINUTE
@@ -101,13 +155,18 @@ def test_a_step_after_the_pivot_is_tried_for_a_day_under_one_effect_id():
     assert run.state.status == "running"
 
 
-def test_an_abort_that_loses_to_the_pivot_says_so():
-    run = Run(PIVOT)
-    run.take(run.operator(saga.Abort))
-    assert run.state.abort_state == "requested"
-    run.answer(Outcome.SUCCEEDED, position=0)
-    assert (run.state.status, run.state.abort_state) == ("completed", "lost")
-    assert run.state.failure_code == "abort_lost_to_pivot"
+def test_a_signal_comes_too_late_once_the_saga_has_turned_back():
+    run = Run(Step("reserve"), Wait("approval"))
+    run.answer(Outcome.SUCCEEDED)
+    run.wait()
+    assert run.state.status == "compensating"
+    assert saga.step(run.state, saga.Signal(run.now, "approval")).reason == "wait_over"
+
+
+def test_a_step_that_is_no_wait_has_one_spelling_in_the_catalog():
+    plain = saga.workflow("order", PIVOT)
+    spelled = replace(plain, steps=(replace(plain.steps[0], wait=False),))
+    assert rules.publish(None, store.Publish("t", spelled)).definition.steps[0].wait is None
 
 
 def test_a_thousand_waits_whose_signals_came_early_are_passed_at_once():
@@ -129,35 +188,20 @@ def test_a_signal_hands_its_output_to_later_steps_and_may_not_change_its_mind():
     )
 
 
-@pytest.mark.parametrize("action", [saga.Action.MANUAL_CLOSE, saga.Action.RECORD_OUTCOME])
-def test_closing_or_recording_withdraws_the_unanswered_commands(action):
-    run = Run(Step("charge"), policy=Policy(1))
-    run.until_held()
-    command = store.Operate(
-        *(0, "op", "ada", "ticket", (action,)),
-        policy=Policy(enable_manual_close=True),
-        saga_id="s",
-        action=action,
-        step="charge",
-        phase=Phase.EXECUTE,
-        happened=False,
-    )
-    progress, _ = rules.operate(store.Record(run.state, None), command, store.Tenant("t"))
-    assert progress.withdrawn == tuple(each.command_id for _, each in run.sent)
-
-
 def test_a_start_whose_command_would_not_fit_is_refused(monkeypatch):
     monkeypatch.setattr(rules, "MAX_COMMAND_BYTES", 4_100)
     entry = rules.publish(None, store.Publish("t", saga.workflow("order", PIVOT)))
     entry = replace(entry, lifecycle=saga.Lifecycle.ACTIVE)
 
-    def start(body):
+    def start(**data):
         request = 0, "s", "t", "order", 1, "k", saga.TriggerKind.EVENT, "placed"
-        command = store.Start(*request, raw_payload=saga.RawPayload.of(body))
+        command = store.Start(*request, **data)
         return rules.start(command, entry, store.Tenant("t"), None, id_taken=False)
 
-    assert start(b"123").outgoing
-    assert start(b"1234").reason == "invalid_payload"
+    assert start(raw_payload=saga.RawPayload.of(b"123")).outgoing
+    assert start(raw_payload=saga.RawPayload.of(b"1234")).reason == "invalid_payload"
+    assert start(input=Data.of(1234)).outgoing
+    assert start(input=Data.of(12345)).reason == "invalid_payload"
 
 
 def test_a_wait_and_a_retriable_step_can_be_written_in_toml_or_json(tmp_path):
@@ -168,7 +212,7 @@ def test_a_wait_and_a_retriable_step_can_be_written_in_toml_or_json(tmp_path):
             { name = "notify", compensation = "retriable" },
         ]"""
     approval = Wait("approval", timeout=timedelta(minutes=1))
-    wanted = saga.workflow("order", approval, PIVOT, Step("notify", compensation="retriable"))
+    wanted = saga.workflow("order", approval, PIVOT, RETRIED)
     (toml := tmp_path / "order.toml").write_text(text)
     (json := tmp_path / "order.json").write_text(
         Data.of(codec(saga.Definition).encode(wanted)).text

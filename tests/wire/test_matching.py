@@ -3,8 +3,9 @@
 import pytest
 
 from duraspec import outbox
-from duraspec.core import Latitude
+from duraspec.core import Added, Latitude, frozen
 from duraspec.wire import Matcher, expectation, machine_codec
+from duraspec.wire._derive import shape_of
 
 WIRE = machine_codec(outbox.MACHINE)
 
@@ -69,3 +70,27 @@ def test_what_is_compared_by_order_must_be_an_integer():
 def test_a_full_expectation_reaches_into_lists():
     (effect,) = expectation(WIRE.reply_shape(), {"effects": [{"state": "queued"}]})["effects"]
     assert effect["previous_state"] is None
+
+
+def test_an_equal_number_still_takes_its_place_in_the_order():
+    matcher = Matcher()
+    matcher.grant(Latitude(by_order=frozenset({"sequence"})))
+    assert paths({"sequence": 5}, {"sequence": 5}, matcher) == []
+    assert paths({"sequence": 6}, {"sequence": 4}, matcher) == ["state.sequence"]
+
+
+def test_a_full_expectation_leaves_out_prose_and_the_additions_that_are_not_used():
+    @frozen
+    class Parcel:
+        label: str | None = None
+        insured: Added[int] = None
+        tracked: Added[int] = None
+
+    @frozen
+    class Reply:
+        state: Parcel
+
+    expected = expectation(shape_of(Reply), {"state": {"insured": 1}})
+    assert expected == {"state": {"label": None, "insured": 1}}
+    failed = {"state": {"state": "rejected", "failure": {"reason": "application", "message": "no"}}}
+    assert "message" not in expectation(WIRE.reply_shape(), failed)["state"]["failure"]
