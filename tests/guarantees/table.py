@@ -29,7 +29,7 @@ def published(section, heading):
     table = text[text.index("| Guarantee |") :].partition("\n\n")[0]
     headings, _, *rows = (re.split(r" ?\| ?", line) for line in table.splitlines())
     (column,) = (at for at, each in enumerate(headings) if each.startswith(heading))
-    return {row[1].strip("`"): row[column].strip("*") for row in rows}
+    return {row[1].strip("`"): row[column].replace("*", "") for row in rows}
 
 
 def differences(section, heading, findings):
@@ -37,7 +37,7 @@ def differences(section, heading, findings):
     return [
         f"{name}: {words[name]}, where the manual says {cell}"
         for name, cell in published(section, heading).items()
-        if words[name] != cell
+        if words[name] not in cell.split(" or ")
     ]
 
 
