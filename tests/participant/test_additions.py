@@ -9,6 +9,15 @@ from duraspec.saga import Phase, RecordedOutcome, Step
 from tests.participant.shop import PRODUCER, command
 from tests.participant.test_data import SERVICE, says
 
+PAST_THE_PIVOT = saga.workflow(
+    "shop",
+    Step("pay", owner="stock", compensation="non_compensable"),
+    Step("charge", owner="stock", compensation="retriable", cancel_mode="resolve_only"),
+)
+RETRYING = replace(
+    SERVICE, steps=tuple(participant.describe(PAST_THE_PIVOT, it) for it in PAST_THE_PIVOT.steps)
+)
+
 
 @pytest.mark.parametrize(
     ("has_run", "fence_only", "status"),
@@ -35,8 +44,15 @@ def test_only_a_version_of_which_no_step_is_served_is_waited_for():
 
 
 def test_one_retriable_step_needs_the_feature():
-    steps = Step("pay", compensation="non_compensable"), Step("mail", compensation="retriable")
-    order = saga.workflow("order", *steps)
-    described = tuple(participant.describe(order, step) for step in order.steps)
-    configure = participant.Configure("stock", SERVICE.trust, described)
+    configure = participant.Configure("stock", SERVICE.trust, RETRYING.steps)
     assert participant.MACHINE.features(configure) == {"retriable"}
+
+
+def test_a_query_about_a_retry_is_not_given_the_answer_about_the_attempt_before():
+    service = RETRYING
+    for attempt, found in ((1, "rejected"), (2, "succeeded")):
+        for phase, answer in (("execute", "unknown"), ("resolve", found)):
+            envelope = command(phase, "charge", attempt=attempt)
+            change = participant.step(service, Deliver(PRODUCER, envelope, says(answer)))
+            service = change.state
+            assert change.effects[-2].envelope.status == answer

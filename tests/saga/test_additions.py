@@ -95,6 +95,14 @@ def test_a_late_halt_holds_the_saga_under_the_name_of_its_direction():
     assert codes == ["step_halted", "compensation_halted"]
 
 
+def test_the_late_success_of_an_undo_is_not_taken_for_that_of_its_step():
+    run = undoing(Step("charge", cancel_mode="resolve_only", timeout_policy="accept_late_success"))
+    run.wait()
+    run.answer(Outcome.UNKNOWN, position=2)
+    run.answer(Outcome.SUCCEEDED, position=3)
+    assert (run.state.status, run.state.failure_code) == ("compensated", None)
+
+
 def test_an_answer_from_an_earlier_round_of_queries_moves_nothing():
     run = Run(PIVOT, RETRIED_OUTSIDE, policy=Policy())
     run.answer(Outcome.SUCCEEDED)
@@ -107,6 +115,18 @@ def test_an_answer_from_an_earlier_round_of_queries_moves_nothing():
     before = run.state
     run.answer(Outcome.REJECTED, position=2)
     assert (run.state.steps, run.state.timers) == (before.steps, before.timers)
+
+
+def test_an_older_rejection_does_not_undo_a_late_success_after_the_pivot():
+    run = Run(PIVOT, RETRIED_OUTSIDE, policy=Policy())
+    run.answer(Outcome.SUCCEEDED)
+    run.wait()
+    run.answer(Outcome.UNKNOWN, position=1)
+    run.wait()
+    assert run.phases == ["execute", "execute", "execute", "resolve", "resolve"]
+    for position, status in ((3, Outcome.REJECTED), (4, Outcome.SUCCEEDED), (2, Outcome.REJECTED)):
+        run.answer(status, position)
+    assert run.state.status == "completed"
 
 
 def test_a_feature_is_needed_by_any_one_step_that_uses_it():

@@ -52,6 +52,8 @@ def test_a_gap_in_the_log_and_an_undo_without_evidence_are_noticed():
         for each in undone.attempts
     )
     assert broken(undone, attempts=unanswered) == {"undo_has_evidence"}
+    step_found_done = replace(undone.attempts[0], phase="resolve", status=saga.Outcome.SUCCEEDED)
+    assert "undo_has_evidence" in broken(undone, attempts=(step_found_done, *unanswered))
 
 
 def test_a_timer_of_another_version_does_not_count():

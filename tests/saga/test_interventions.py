@@ -71,6 +71,12 @@ def test_an_abort_does_not_move_a_saga_that_has_a_conflict():
     assert after(contradicted(Step("ship")), saga.Abort).state.status == HELD
 
 
+def test_a_wait_does_not_time_out_while_its_saga_is_held():
+    run = contradicted(Wait("approval"))
+    run.wait()
+    assert run.state.status == HELD
+
+
 def test_continue_returns_to_a_wait_that_a_conflict_interrupted():
     run = contradicted(Wait("approval"))
     assert saga.step(run.state, record(run, True)).reason == "nothing_unresolved"
@@ -83,7 +89,7 @@ def test_continue_returns_to_a_wait_that_a_conflict_interrupted():
     ("make", "phase"),
     [
         (lambda: held(undoing(QUERIED, policy=ONE_TRY)), "compensate"),
-        (lambda: held(undoing(QUERIED, policy=ONE_TRY), Outcome.UNKNOWN), "resolve"),
+        (lambda: held(undoing(CANCELLABLE, policy=ONE_TRY), Outcome.UNKNOWN), "resolve"),
         (lambda: held(Run(CANCELLABLE, policy=ONE_TRY)), "cancel"),
     ],
 )
@@ -127,6 +133,16 @@ def test_an_answer_that_is_older_than_a_record_does_not_reopen_a_halt():
     assert (run.state.steps, run.state.status) == (before.steps, "waiting_resolution")
     run.answer(Outcome.SUCCEEDED)
     assert run.state.status == "completed"
+
+
+def test_a_record_that_goes_unanswered_is_sent_again():
+    run = held(Run(LOCAL), Outcome.HALTED)
+    run.take(record(run, happened=True))
+    run.wait()  # The round's budget ends first, which a patient saga ignores.
+    run.wait()
+    (_, first), (_, second) = run.sent[1:]
+    assert first.recorded.happened
+    assert second.recorded == first.recorded
 
 
 def test_only_the_answer_to_the_latest_record_counts():
