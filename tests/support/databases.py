@@ -279,16 +279,24 @@ def blocked_or_done(database, future, waiters=1):
     def is_waiting():
         time.sleep(0.01)
         with database.engine.connect() as connection:
-            if kind_of(database) == "mariadb":  # Its views of locks are cached, and this is not.
-                status = connection.exec_driver_sql("SHOW ENGINE INNODB STATUS").one().Status
-                waiting = re.findall("TRX HAS BEEN WAITING.*\n(.*)", status)
-            else:
-                query = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-                waiting = connection.exec_driver_sql(query).scalars()
-            return sum(database.prefix in str(each) for each in waiting) >= waiters
+            return sum(database.prefix in str(each) for each in _lock_waits(connection)) >= waiters
 
     _wait_for(lambda: future.done() or is_waiting())
     return not future.done()
+
+
+def _lock_waits(connection):
+    """For each transaction that waits for a lock, a text that names its table."""
+    if connection.dialect.name == "postgresql":
+        query = "SELECT query FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    elif connection.dialect.is_mariadb:  # Its views of locks are cached, and this is not.
+        status = connection.exec_driver_sql("SHOW ENGINE INNODB STATUS").one().Status
+        return re.findall("TRX HAS BEEN WAITING.*\n(.*)", status)
+    else:  # MySQL's status leaves out a transaction that has written nothing.
+        query = (
+            "SELECT object_name FROM performance_schema.data_locks WHERE lock_status = 'WAITING'"
+        )
+    return connection.exec_driver_sql(query).scalars()
 
 
 def _wait_for(condition):
@@ -346,7 +354,8 @@ def _postgresql_scans(connection, statement, parameters):
 
 
 def _mariadb_scans(connection, statement, parameters):
-    plan = connection.exec_driver_sql(f"EXPLAIN {statement}", parameters).mappings()
+    explain = "EXPLAIN FORMAT=TRADITIONAL"  # MySQL's default is a tree.
+    plan = connection.exec_driver_sql(f"{explain} {statement}", parameters).mappings()
     return [
         json.dumps(dict(step), default=str) for step in plan if step["type"] in ("ALL", "index")
     ]
