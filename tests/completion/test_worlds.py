@@ -9,6 +9,7 @@ from duraspec._internal.tour import declared_items, tour_of
 from duraspec.core import Rejected
 from duraspec.verify._search import explore
 from duraspec.worlds import Pick, explorations_of, world_of
+from duraspec.worlds._completion_store._narrow import Deliveries
 from tests.seeded import completion as seeded
 from tests.seeded import completion_store as seeded_store
 from tests.support.exploring import assert_reduction_agrees, counterexample
@@ -100,3 +101,14 @@ def test_calls_reach_every_reason_that_no_command_gives():
 def test_the_tour_meets_a_field_bug(machine, name, faulty):
     steps = (transition.step for transition in tour_of(world_of(machine)).transitions)
     assert any(faulty.step(step.before, step.command) != step.result for step in steps), name
+
+
+def test_the_reduction_tells_what_is_due_just_now_from_what_is_overdue():
+    """A third subscription would tie with the first kind, and come after the second."""
+    world = Deliveries(subscriptions=3, most_leases=3)
+    state, ghost = None, world.start()
+    for kind in ("configure", "track", "end", "subscribe", "subscribe"):
+        offered = {each.type: each for each in world.commands(state, ghost, Pick())}
+        step = world.take(state, ghost, offered[f"store_{kind}"])
+        state, ghost = step.after, step.ghost
+    assert world.reduce(state, ghost) != world.reduce(state, replace(ghost, now=ghost.now + 1))

@@ -64,14 +64,17 @@ class Deliveries(StoreWorld):
         yield store.GetStatus(data.SCOPE, row.subscription_id)
 
     def reduce(self, state: Store | None, ghost: History) -> Hashable:
-        """Of times, only what is left to wait stays, and who is next in line."""
+        """Of times, only what is left to wait stays, and who is next in line.
+
+        What is overdue differs from what is due just now, which ties with a newcomer.
+        """
         if state is None:
             return None
         dues = [data.deadline(each) or 0 for each in state.subscriptions]
         rows = tuple(
             (row.state, row.generation, row.attempts, sorted(dues).index(due), wait)
             for row, due in zip(state.subscriptions, dues, strict=True)
-            for wait in [max(due - ghost.now, 0)]
+            for wait in [max(due - ghost.now, -1)]
         )
         targets = tuple((each.event is None, each.retired) for each in state.targets)
         return len(state.destinations), targets, rows
