@@ -7,6 +7,7 @@ python -m tests.spin    (needs spin and a C compiler)
 
 import re
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -154,6 +155,8 @@ def children_cpu():
 
 
 def main():
+    if not shutil.which("spin"):
+        return "this needs the program spin, which is the Debian package of that name"
     agreed = True
     worlds = dict(zip(UnknownOutcomePolicy, explorations_of("outbox_system"), strict=True))
     runs = [(policy, "NO_FAULT") for policy in worlds]
