@@ -30,11 +30,13 @@ worker = Worker()
 
 @worker.handler(outbox, "a", concurrency=2)
 def wait_for_the_file(message):
+    pathlib.Path("began a").touch()
     while not pathlib.Path("go").exists():
         time.sleep(0.01)
 
 @worker.handler(outbox, "stubborn")
 async def never_stop(message):
+    pathlib.Path("began stubborn").touch()
     while True:
         try:
             await asyncio.sleep(1000)
@@ -86,7 +88,7 @@ def test_a_second_signal_gives_up_on_handlers_that_will_not_end(app, tmp_path):
     fill(app, "a", 1, now=None)
     fill(app, "stubborn", 1, now=None)
     with running(tmp_path) as process:
-        eventually(lambda: states(app).get("attempting") == 2)
+        eventually(lambda: len(list(tmp_path.glob("began *"))) == 2)
         process.send_signal(signal.SIGINT)
         assert any("stopping" in line for line in process.stderr)
         process.send_signal(signal.SIGINT)
@@ -120,6 +122,31 @@ def test_the_command_explains_mistakes(tmp_path, name, complaint):
     assert finished.returncode == 2
     assert complaint in finished.stderr
     assert "Traceback" not in finished.stderr
+
+
+def test_what_a_claim_brings_after_the_shutdown_timeout_is_not_sent(app):
+    claim, is_aborted, sent = app.claim_from, threading.Event(), []
+    worker = Worker(shutdown_timeout=0)
+
+    @worker.handler(app, "a")
+    async def hang(message):
+        sent.append(message.id)
+        app.enqueue("a", "second", None, max_attempts=1)
+        try:
+            await asyncio.sleep(999)
+        finally:
+            is_aborted.set()
+
+    def outlasting_the_shutdown(*arguments, **options):
+        if (claimed := claim(*arguments, **options)) and sent:
+            worker.stop()
+            is_aborted.wait(60)
+        return claimed
+
+    app.claim_from = outlasting_the_shutdown
+    app.enqueue("a", "first", None)
+    worker.run()
+    assert (len(sent), states(app)) == (1, {"unknown_outcome": 1, "retry_scheduled": 1})
 
 
 def test_after_the_shutdown_timeout_a_send_is_recorded_as_unknown(outbox):

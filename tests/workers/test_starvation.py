@@ -83,6 +83,30 @@ def test_a_row_that_the_application_has_locked_holds_up_no_other(database):
     assert states(outbox) == {"acknowledged": 3}
 
 
+@on_servers
+def test_a_row_that_is_locked_briefly_does_not_wait_for_one_that_is_locked_for_long(database):
+    outbox, settle, tried = Outbox(database), Outbox.settle, set()
+    long, brief = fill(outbox, "a", 2, now=None)
+    ends = {long: threading.Event(), brief: threading.Event()}
+
+    def noting_what_was_tried(outcomes, **options):
+        answers = settle(outbox, outcomes, **options)
+        tried.update(attempt.delivery_id for attempt, _ in outcomes)
+        return answers
+
+    outbox.settle = noting_what_was_tried
+    with Worker().route(outbox, "a", lambda message: ends[message.id].wait() and None):
+        eventually(lambda: states(outbox) == {"attempting": 2})
+        with database.engine.connect() as first, database.engine.connect() as second:
+            for name, connection in ((long, first), (brief, second)):
+                outbox.cancel(name, connection=connection)
+                ends[name].set()
+                eventually(lambda name=name: name in tried)
+            second.rollback()
+            eventually(lambda: states(outbox) == {"attempting": 1, "acknowledged": 1})
+    assert states(outbox) == {"acknowledged": 2}
+
+
 def test_a_coroutine_that_blocks_the_loop_is_reported_and_parks_nothing(outbox, caplog):
     fill(outbox, "a", 5)
 

@@ -1,5 +1,6 @@
 """Writes one kind of change to leases, in batches, and lets no locked row hold up the rest."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
@@ -8,6 +9,8 @@ from duraspec._internal.outbox_limits import MOST_IN_A_BATCH
 from duraspec.core import Rejected
 from duraspec.sql import Attempt, Outbox, SchemaError, StoreError
 from duraspec.workers._runtime import Runtime, log
+
+_LOCKED_ROW_SECONDS = 0.1
 
 
 class HasAttempt(Protocol):
@@ -22,7 +25,8 @@ class LeaseWriter(Generic[Item]):
     """One batch is written at a time, and whatever arrives meanwhile is the next.
 
     A row may be locked for long, as by an application that cancels a delivery in a transaction
-    of its own. Such rows go to a second queue, whose batches wait for the locks.
+    of its own. One such row at a time waits for its lock, in a second queue. The others are tried
+    again shortly, since their locks may be released long before that one.
     """
 
     def __init__(
@@ -57,11 +61,21 @@ class LeaseWriter(Generic[Item]):
             answered = []
             for item, answer in zip(batch, await self._ask(batch, skip_locked), strict=True):
                 if isinstance(answer, Rejected) and answer.reason == "row_locked":
-                    self.add(item, skip_locked=False)
+                    self._put_off(item)
                 else:
                     answered.append((item, answer))
             self._on_written(answered)
         del self._queues[skip_locked]
+
+    def _put_off(self, item: Item) -> None:
+        async def add_later() -> None:
+            await asyncio.sleep(_LOCKED_ROW_SECONDS)
+            self.add(item)
+
+        if False in self._queues:
+            self._runtime.spawn(add_later())
+        else:
+            self.add(item, skip_locked=False)
 
     async def _ask(self, batch: list[Item], skip_locked: bool) -> Sequence[Answer | None]:
         purpose = self._purpose if skip_locked else f"{self._purpose} behind a lock"
