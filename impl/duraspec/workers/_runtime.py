@@ -102,6 +102,7 @@ class Runtime:
         self.failure: BaseException | None = None
         self.stopped = asyncio.Event()
         self.aborted = asyncio.Event()
+        """Set when the time for finishing is up, or a second signal cuts it short."""
         self.activity = 0
         """Rises whenever work is taken or done."""
         self._call_limits: dict[tuple[Database, str], asyncio.Semaphore] = defaultdict(

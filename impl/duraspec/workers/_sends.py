@@ -74,7 +74,6 @@ class Sends:
             outbox, runtime, "renewing leases", self._write_heartbeats, self._renewed
         )
         self._released = asyncio.Event()
-        self._is_aborted = False
         self._policy: Policy | None = None
         self._policy_read_at = 0.0
         self.held: dict[str, Send] = {}
@@ -90,7 +89,7 @@ class Sends:
             send = Send(attempt, destinations[message.destination], message, begun_at, begun_at)
             self.held[attempt.attempt_token] = send
             send.destination.sending += 1
-            if self._is_aborted:  # Its claim outlasted the shutdown, which should cost no attempt.
+            if self._runtime.aborted.is_set():  # A claim outlasted the shutdown: spend no attempt.
                 send.is_deferred, why = True, "the worker stopped before the send could start"
                 self._end(send, Retryable(why, retry_after_ms=0))
             elif self._loop.time() < begun_at + _visible_seconds(_lease_of(attempt)):
@@ -108,7 +107,6 @@ class Sends:
                 await self._released.wait()
 
     def abort(self) -> None:
-        self._is_aborted = True
         for send in [each for each in self.held.values() if each.is_running]:
             self._interrupt(send)
             kind = Retryable if send.destination.route.deduplicates else Unknown

@@ -45,6 +45,7 @@ async def supervise(runtime: Runtime) -> None:
     finally:
         try:
             runtime.stop()
+            runtime.aborted.set()
             for job in runtime.jobs:
                 job.abort()
             await asyncio.wait([finished], timeout=_LAST_WRITES_SECONDS)
