@@ -1,6 +1,7 @@
 """The server: who is calling, which receiver is theirs, and the receipt for what it did."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from datetime import datetime
@@ -129,7 +130,8 @@ class Serving(ProbedJob):
             self._runtime.spawn(self._watch_databases(health))
             await self._runtime.stopped.wait()
             await health.enter_graceful_shutdown()
-            await self._server.stop(self._runtime.options.shutdown_timeout)
+            # Only `abort` ends the grace: gRPC's own timer could fire after that freed the server.
+            await self._server.stop(math.inf)
             await asyncio.gather(*self._handling, return_exceptions=True)
         finally:
             self._terms.address = None
