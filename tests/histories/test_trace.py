@@ -170,8 +170,12 @@ def test_memory_follows_the_keys_and_not_the_rows(tmp_path):
         tracemalloc.stop()
         return used
 
+    def least_peak(rounds):
+        """Whatever else the process allocates is traced too, but would not recur in every run."""
+        return min(peak(rounds) for _ in range(3))
+
     peak(1)
-    assert peak(10_000) < peak(1_000) + 100_000
+    assert least_peak(10_000) < least_peak(1_000) + 100_000
 
 
 def test_full_steps_are_checked_field_by_field(check):
